@@ -1,0 +1,70 @@
+"""A digest of everything that compiled code depends on, so that a cached copy is never stale."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_LIBRARIES = {"numba", "numpy", "scipy", "llvmlite", *sys.stdlib_module_names}
+
+
+def fingerprint(*things: Any) -> str:
+    """Digest `things` and all the functions, constants and arrays that they refer to, however indirectly."""
+    seen: dict[Any, Any] = {}
+    text = "\0".join(part for thing in things for part in _describe(thing, (), seen))
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """The global and attribute names that `code`, or a function nested in it, uses."""
+    nested = (name for const in code.co_consts if isinstance(const, CodeType) for name in names_in(const))
+    return (*code.co_names, *nested)
+
+
+def _describe(thing: Any, attributes: tuple[str, ...], seen: dict[Any, Any]) -> Iterator[str]:
+    """`attributes` are the names that the referring code might look up on `thing`."""
+    if not isinstance(thing, ModuleType | type):
+        thing = getattr(thing, "py_func", None) or getattr(thing, "_defn", thing)  # a dispatcher, an intrinsic
+    inner: list[Any] = []
+    if isinstance(thing, FunctionType | ModuleType | type):
+        module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
+        yield thing.__name__
+        key = thing if isinstance(thing, FunctionType) else (thing, attributes)
+        if key in seen or module.partition(".")[0] in _LIBRARIES:
+            return
+        seen[key] = thing
+        if isinstance(thing, FunctionType):
+            attributes = names_in(thing.__code__)
+            yield _file_digest(thing.__code__.co_filename)  # covers overloads registered beside the function
+            inner = [thing.__code__, thing.__defaults__, *(cell.cell_contents for cell in thing.__closure__ or ())]
+            inner += [thing.__globals__[name] for name in attributes if name in thing.__globals__]
+        else:
+            inner = [vars(thing)[name] for name in ("_fields", *attributes) if name in vars(thing)]
+    elif isinstance(thing, CodeType):
+        yield thing.co_code.hex()
+        inner = [thing.co_names, thing.co_consts]
+    elif isinstance(thing, np.ndarray):
+        yield f"{thing.dtype}{thing.shape}{hashlib.sha256(thing.tobytes()).hexdigest()}"
+    elif isinstance(thing, tuple):
+        inner = [type(thing), *thing]
+    elif isinstance(thing, frozenset):
+        inner = sorted(thing, key=repr)
+    elif isinstance(thing, bool | int | float | complex | str | bytes | np.generic | np.dtype | None):
+        yield repr(thing)
+    else:
+        yield getattr(thing, "__name__", type(thing).__name__)
+    for part in inner:
+        yield from _describe(part, attributes, seen)
+
+
+@cache
+def _file_digest(filename: str) -> str:
+    try:
+        return hashlib.sha256(Path(filename).read_bytes()).hexdigest()
+    except OSError:  # typed at a prompt: its bytecode is all there is
+        return ""

@@ -1,0 +1,122 @@
+"""float32 functions without branches or library calls, so that loops over them fill vector registers.
+
+Each uses only correctly rounded operations, and so gives the same bits in a vector lane as alone.
+The polynomials are least-squares fits at Chebyshev points.
+"""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
+from numpy import float32, int32
+
+from ee_gym.kernels.jit import kernel
+
+# Kernels mix NumPy scalars and Python numbers in ways that numba types and mypy cannot.
+Real = Any
+Int = Any
+
+ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
+INF, NAN = float32(np.inf), float32(np.nan)
+_LN2 = float32(np.log(2))
+_LN2_HIGH, _LN2_LOW = float32(0.693359375), float32(np.log(2) - 0.693359375)
+_SQRT_HALF_BITS = int(float32(np.sqrt(0.5)).view(int32))
+
+
+def fma(a: Real, b: Real, c: Real) -> Real:
+    """a * b + c in float32, rounded once."""
+    return float32(float(a) * float(b) + float(c))
+
+
+def sqrt(x: Real) -> Real:
+    """The square root, in float32."""
+    return np.sqrt(float32(x))
+
+
+def bits_of(x: Real) -> Int:
+    """The bits of a float32, as an int32."""
+    return float32(x).view(int32)
+
+
+def from_bits(bits: Int) -> Real:
+    """The float32 with these bits."""
+    return int32(bits).view(float32)
+
+
+def _instruction(function: Any, signature: Any, emit: Any) -> None:
+    """Compile calls of `function` to the one instruction that `emit(builder, *operands)` writes."""
+
+    def typer(*arguments: Any) -> Any:
+        return signature if all(isinstance(kind, types.Number) for kind in arguments) else None
+
+    typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, *signature.args)(lambda context, builder, _, operands: emit(builder, *operands))
+
+
+def _llvm(name: str) -> Any:
+    def emit(builder: Any, *operands: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * len(operands))
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    return emit
+
+
+_instruction(fma, types.float32(types.float32, types.float32, types.float32), _llvm("llvm.fma.f32"))
+_instruction(sqrt, types.float32(types.float32), _llvm("llvm.sqrt.f32"))
+_instruction(bits_of, types.int32(types.float32), lambda builder, x: builder.bitcast(x, ir.IntType(32)))
+_instruction(from_bits, types.float32(types.int32), lambda builder, x: builder.bitcast(x, ir.FloatType()))
+
+
+@kernel
+def log(x: Real) -> Real:
+    """The natural logarithm of a positive, finite number."""
+    bits = bits_of(x)
+    exponent = int32(bits - _SQRT_HALF_BITS) >> 23
+    f = from_bits(bits - (exponent << 23)) - ONE  # x = 2^exponent (1 + f), with 1 + f in [sqrt(1/2), sqrt(2))
+    p = fma(fma(fma(fma(-0.0766069608, f, 0.127861604), f, -0.131615722), f, 0.141978977), f, -0.166227578)
+    p = fma(fma(fma(fma(p, f, 0.200014116), f, -0.250008461), f, 0.33333329), f, -HALF)
+    return fma(int32(exponent), _LN2, fma(p * f, f, f))
+
+
+@kernel
+def log1p(x: Real) -> Real:
+    """log(1 + x), accurate for small x too."""
+    total = ONE + x
+    return log(total) + (x - (total - ONE)) / total
+
+
+@kernel
+def _exp_parts(x: Real) -> tuple[Real, Real]:
+    """(s, m) with exp(x) = s (1 + m), where s is a power of two."""
+    x = min(max(float32(x), float32(-87)), float32(88))
+    n = np.floor(fma(x, ONE / _LN2, HALF))
+    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+    p = fma(fma(fma(fma(fma(1 / 5040, r, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6), r, HALF)
+    return from_bits((int32(n) + 127) << 23), fma(p * r, r, r)
+
+
+@kernel
+def exp(x: Real) -> Real:
+    """The exponential, with x held within [-87, 88] so that it neither overflows nor reaches zero."""
+    scale, rest = _exp_parts(x)
+    return fma(scale, rest, scale)
+
+
+@kernel
+def expm1(x: Real) -> Real:
+    """exp(x) - 1, accurate for small x too."""
+    scale, rest = _exp_parts(x)
+    return fma(scale, rest, scale - ONE)
+
+
+@kernel
+def sin_cos(x: Real) -> tuple[Real, Real]:
+    """Sine and cosine, for x in [-pi/2, pi/2]."""
+    y = x * x
+    sine = fma(fma(fma(fma(2.60845765e-06, y, -0.000198108731), y, 0.00833308441), y, -0.166666603) * y, x, x)
+    return sine, fma(fma(fma(fma(fma(-2.60735096e-07, y, 2.47616573e-05), y, -0.00138883984), y, 0.0416666403), y, -0.499999995), y, ONE)

@@ -1,0 +1,172 @@
+"""Counter-based random numbers: each is a hash of (seed, episode, purpose, step, index), and no state moves.
+
+So results depend on neither batch size nor threads, and every policy meets the same problems and the same luck.
+Keys come from SplitMix64's finaliser. Draws come from Wellons's `lowbias32`, as vector units multiply 32 bits fastest.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy import float32, int32, uint32, uint64
+
+from ee_gym.kernels.jit import kernel
+from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log, sin_cos, sqrt
+
+# What a stream is for. Under one seed, streams with different purposes are independent.
+PROBLEM, LUCK, WORLD, AGENT, PROBE = range(5)
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_GOLDEN32 = 0x9E3779B9
+
+
+class Noise(NamedTuple):
+    """64 random bits, from which any number of draws follow. The same noise always gives the same draw.
+
+    A rejection sampler that is not `patient` tries once and returns NaN if in doubt, which keeps its caller's loop
+    free of branches. The caller then asks again with patience.
+    """
+
+    low: Int
+    high: Int
+    patient: bool
+
+
+@kernel
+def mix64(x: Int) -> Int:
+    """Scramble 64 bits, one to one."""
+    x = uint64(x) + uint64(_GOLDEN)
+    x = (x ^ (x >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return x ^ (x >> uint64(31))
+
+
+@kernel
+def episode_key(seed: Int, episode: Int) -> tuple[Int, Int]:
+    """The key of one run's episode, as two uint32 halves."""
+    key = mix64(mix64(seed) + uint64(episode))
+    return uint32(key), uint32(key >> uint64(32))
+
+
+@kernel
+def stream(low: Int, high: Int, purpose: Int, step: Int) -> Noise:
+    """The noise of one step, from the halves of an episode's key."""
+    tick = mix64(uint64(step) * uint64(8) + uint64(purpose))
+    return Noise(uint32(low + uint32(tick)), uint32(high ^ uint32(tick >> uint64(32))), True)
+
+
+@kernel
+def part(noise: Noise, index: Int) -> Noise:
+    """Independent noise for one of many things, such as an arm. A part is not split again."""
+    return Noise(uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.patient)
+
+
+@kernel
+def word(noise: Noise, index: Int) -> Int:
+    """The `index`-th uint32 of some noise, for `index` below 8."""
+    x = uint32(noise.low + uint32(index) * uint32(_GOLDEN32))
+    x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x7FEB352D))
+    x = uint32(x ^ noise.high)
+    x = uint32(uint32(x ^ (x >> uint32(15))) * uint32(0x846CA68B))
+    return uint32(x ^ (x >> uint32(16)))
+
+
+@kernel
+def fresh(noise: Noise) -> Noise:
+    """Noise independent of `noise`, for when one draw is not enough."""
+    return Noise(word(noise, 6), word(noise, 7), noise.patient)
+
+
+@kernel
+def below(bits: Int, n: Int) -> Int:
+    """A uniform integer in [0, n), from a word."""
+    return uint32((uint64(bits) * uint64(n)) >> uint64(32))
+
+
+@kernel
+def unit(bits: Int) -> Real:
+    """A uniform float32 in [0, 1), from a word."""
+    return float32(int32(bits >> uint32(8))) * float32(2.0**-24)
+
+
+@kernel
+def uniform(noise: Noise) -> Real:
+    """Uniform on [0, 1)."""
+    return unit(word(noise, 0))
+
+
+@kernel
+def _exponential(bits: Int) -> Real:
+    """Exp(1), from 31 bits, so that its tail reaches 22."""
+    return ZERO - log(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
+
+
+@kernel
+def gumbel(noise: Noise) -> Real:
+    """Standard Gumbel: the largest of logit + Gumbel is a draw from the softmax."""
+    return -log(_exponential(word(noise, 0)) + float32(2.0**-25))
+
+
+@kernel
+def _direction(bits: Int) -> tuple[Real, Real]:
+    """A uniform point on the unit circle: a half turn from the word's high bits, a mirror from its lowest."""
+    sine, cosine = sin_cos(float32(int32(bits)) * float32(math.pi / 2**32))
+    return sine, from_bits(bits_of(cosine) ^ (bits << uint32(31)))
+
+
+@kernel
+def normal(noise: Noise) -> Real:
+    """Standard normal (Box-Muller). It never passes 6.7."""
+    return sqrt(TWO * _exponential(word(noise, 0))) * _direction(word(noise, 1))[0]
+
+
+@kernel
+def beta(noise: Noise, a: Real, b: Real) -> Real:
+    """Beta(a, b), as X / (X + Y) for two Marsaglia-Tsang gammas that are accepted or rejected together."""
+    a, b = float32(a), float32(b)
+    if noise.patient:
+        return _patient_beta(noise, a, b)
+    draw, sure, _, _ = _propose_beta(noise, a, b)
+    return draw if sure & (min(a, b) >= ONE) else NAN
+
+
+@kernel
+def _propose_beta(noise: Noise, a: Real, b: Real) -> tuple[Real, bool, Real, Real]:
+    """A proposal for shapes of 1 or more, whether a cheap bound accepts it, and the t of each gamma.
+
+    A gamma is d (1 + t)^3, with d = shape - 1/3 and t = z / sqrt(9 d). It is accepted with probability
+    exp(3 d (log(1 + t) - t + t^2/2 - t^3/3)), which is at least 1 - 3/4 d t^4 / min(1, 1 + t).
+    """
+    radius2 = _exponential(word(noise, 0)) * float32(2 / 9)
+    sine, cosine = _direction(word(noise, 1))
+    d, e = a - float32(1 / 3), b - float32(1 / 3)
+    s, t = sine * sqrt(radius2 / d), cosine * sqrt(radius2 / e)
+    x, y = d * (ONE + s) * ((ONE + s) * (ONE + s)), e * (ONE + t) * ((ONE + t) * (ONE + t))
+    risk = fma(d, (s * s) * (s * s), e * ((t * t) * (t * t)))
+    floor = ONE + min(min(s, t), ZERO)
+    return x / (x + y), float32(0.75) * risk < unit(word(noise, 2)) * floor, s, t
+
+
+@kernel
+def _log_acceptance(shape: Real, t: Real) -> Real:
+    return (3 * shape - 1.0) * (math.log1p(t * 1.0) - t * (1.0 - t * (0.5 - t / 3.0)))
+
+
+@kernel
+def _patient_beta(noise: Noise, a: Real, b: Real) -> Real:
+    raised_a, raised_b = a + ONE if a < ONE else a, b + ONE if b < ONE else b
+    while True:
+        draw, sure, s, t = _propose_beta(noise, raised_a, raised_b)
+        if sure or not (a > ZERO and b > ZERO and math.isfinite(a + b)):
+            break
+        if min(s, t) > -ONE:
+            chance = _log_acceptance(raised_a, s) + _log_acceptance(raised_b, t)
+            if chance > log(ONE - unit(word(noise, 2))):
+                break
+        noise = fresh(noise)
+    if min(a, b) >= ONE:
+        return draw
+    # Gamma(shape) is Gamma(shape + 1) * U^(1 / shape).
+    shrink = _exponential(word(noise, 3)) / a if a < ONE else ZERO
+    shrink -= _exponential(word(noise, 4)) / b if b < ONE else ZERO
+    odds = (raised_b - 1 / 3) / (raised_a - 1 / 3) * ((1.0 + t) / (1.0 + s)) ** 3 * math.exp(min(shrink, 200.0))
+    return float32(1.0 / (1.0 + odds)) if min(a, b) > ZERO else NAN

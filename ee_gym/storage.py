@@ -1,0 +1,78 @@
+"""Our own files: versioned, free of pickles, and written atomically."""
+
+import contextlib
+import csv
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A scratch path that replaces `path` once the block has succeeded. Nest these to replace files together."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def save(path: PathLike, kind: str, version: int, settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write an .npz archive of `arrays`, with `kind`, `version` and `settings` as JSON in its member "header"."""
+    header = json.dumps({"format": f"ee-gym {kind}", "version": version, "settings": settings}, default=_plain)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, values in {"header": header, **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
+
+
+def load(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """The settings and arrays that `save` wrote, in format `version` or an earlier one."""
+    with Path(path).open("rb") as file:
+        try:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            header = json.loads(str(arrays.pop("header")))
+            found, found_version, settings = header["format"], int(header["version"]), header["settings"]
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a saved ee-gym {kind}, or is damaged or cut short ({error})") from None
+    if found != f"ee-gym {kind}":
+        raise ValueError(f"{path} holds an {found}, not an ee-gym {kind}")
+    if found_version > version:
+        raise ValueError(f"{path} has format version {found_version}, and this ee-gym reads up to {version}: upgrade it")
+    return settings, arrays
+
+
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a report. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
+    return f"'{cell}" if risky else cell
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise ValueError(f"cannot save a setting of type {type(value).__name__}: only numbers, text and lists of them")
