@@ -1,0 +1,161 @@
+"""NegativeSampling-v0."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ee_gym import checks
+from ee_gym.retrieval.dataset import Dataset, load_dataset, world_dataset
+from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode, Training
+from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe, parse_recipes
+from ee_gym.retrieval.towers import check_size
+from ee_gym.retrieval.world import World
+
+HORIZON, LONGEST_DEFAULT, MAX_HORIZON = 100, 1000, 10**7
+READING = ("columns", "time_format", "test_log", "split_seed")  # the options that say how a log becomes a Dataset
+
+
+class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
+    """Choose the negatives that a retrieval model is trained on, on your click log or a synthetic ad world.
+
+    Episode: one training run of a two-tower model, in `horizon` blocks. It ends in `terminated`.
+
+    Action: the index in `recipes` of the recipe that builds the next block.
+
+    Observation: float32 in [-1, 1]. Four global values: progress, loss / (1 + loss), the validation score and the last
+    gain. Then three for each recipe: its share of the horizon so far, its recent gain, and how lately it was used (1
+    for the last step, falling by a fifth with each other). Gains appear as tanh(gain x horizon).
+
+    Reward: the gain in a smooth recall of the validation clicks, weighted by bid.
+
+    Info: "regret" is 1 minus the held-out quality: on a log, recall at `k` of the test clicks, weighted by bid; in a
+    world, the expected revenue of the top `k` as a share of the ideal. The last step adds "metrics".
+
+    Args:
+        log: a path or a data frame. Without one, each reset generates a world.
+        columns: the log's own column names, as {"user": "visitor"} or "user=visitor".
+        time_format: a strptime format, for dates that are ambiguous or unusual.
+        test_log: test clicks of your own, in place of a tenth of the log's.
+        split_seed: seeds the split of a log without times.
+        recipes: names such as "piecewise+nce", or `Recipe`s. By default, all that the log supports.
+        horizon: steps in an episode. By default 100, or up to 1,000 if the log needs them for its epochs.
+        dim, epochs, learning_rate, weight_decay, k: the model's size, its training, and the length of a ranking.
+        n_users, n_items, n_impressions, click_rate: the size of a world.
+        regret: False leaves "regret" out of the info, which makes steps faster.
+    """
+
+    metadata = {"render_modes": []}
+    reward_kind = "gain"
+    global_features, arm_features = len(GLOBAL_FEATURES), len(RECIPE_FEATURES)
+
+    def __init__(
+        self,
+        log: Any = None,
+        columns: dict[str, str | None] | str | None = None,
+        time_format: str | None = None,
+        test_log: Any = None,
+        split_seed: int = 0,
+        recipes: Sequence[str | Recipe] | str | None = None,
+        horizon: int | None = None,
+        dim: int = Training.dim,
+        epochs: float = Training.epochs,
+        learning_rate: float = Training.learning_rate,
+        weight_decay: float = Training.weight_decay,
+        k: int = Training.k,
+        n_users: int = World.n_users,
+        n_items: int = World.n_items,
+        n_impressions: int = World.n_impressions,
+        click_rate: float = World.click_rate,
+        regret: bool = True,
+        render_mode: str | None = None,
+    ) -> None:
+        self.render_mode, self.regret = render_mode, bool(regret)
+        self.training = Training(dim, epochs, learning_rate, weight_decay, k)
+        self.world = World(n_users, n_items, n_impressions, click_rate)
+        wanted = parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
+        horizon = None if horizon is None else checks.integer("horizon", horizon, 1, MAX_HORIZON)
+        if log is not None and self.world != World():
+            raise ValueError("n_users, n_items, n_impressions and click_rate describe a synthetic world, not a log")
+        reading = dict(zip(READING, (columns, time_format, test_log, split_seed), strict=True))
+        self.data: Dataset | None = self.prepare({"log": log, "recipes": wanted, **reading})["log"]
+        self.methods, self.notes = _supported(wanted, self.data)
+        self.recipes = self.action_names = tuple(recipe.name for recipe in self.methods)
+        self.lineup = (*self.recipes, "random", "thompson", "auto")
+
+        rows = self.data.rows if self.data else None
+        self.size = (rows.n_users, rows.n_items) if rows else (self.world.n_users, self.world.n_items)
+        check_size(*self.size, self.training.dim)
+        if self.data and self.regret and not len(self.data.test):
+            raise ValueError(f"{self.data} has no test click that is new and by a known user, so no regret to measure")
+        clicks = len(rows.positives) if rows else int(0.8 * self.world.n_impressions * self.world.click_rate)
+        needed = self.training.steps(clicks)
+        self.horizon = horizon or min(max(HORIZON, needed), LONGEST_DEFAULT)
+        if self.horizon < needed:
+            share = epochs * self.horizon / needed
+            self.notes += (
+                f"{self.horizon:,} steps hold only {share:.2g} epochs; horizon={needed} holds all {epochs:g}.",
+            )
+        self.default_runs = int(np.clip(2400 / self.horizon / (1 + clicks / self.horizon / 200), 2, 16))
+
+        self.action_space = gym.spaces.Discrete(len(self.recipes))
+        width = self.global_features + self.arm_features * len(self.recipes)
+        self.observation_space = gym.spaces.Box(-1, 1, (width,), np.float32)
+        self.episode: Episode | None = None
+        self._seed, self._episodes = int(checks.seeds(None, 1)[0]), -1
+
+    @classmethod
+    def prepare(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """`options` with the log read, split and indexed once, for any number of environments to share."""
+        rest = {name: value for name, value in options.items() if name not in READING}
+        reading = {name: options[name] for name in READING if options.get(name) is not None}
+        reading = {name: value for name, value in reading.items() if not (name == "split_seed" and value == 0)}
+        log = options.get("log")
+        if log is None or isinstance(log, Dataset):
+            if reading:
+                raise ValueError(f"{next(iter(reading))} needs log= to be a path or a data frame")
+            return rest
+        data = load_dataset(log, **reading)
+        for recipe in _supported(parse_recipes(options.get("recipes") or DEFAULT_RECIPES), data)[0]:
+            data.rows.plan(recipe)
+        return {**rest, "log": data}
+
+    def start(self, seed: int, episode: int) -> Episode:
+        """A seed's `episode`-th run, apart from this environment's own."""
+        data = self.data or world_dataset(self.world, seed, episode)
+        rng = np.random.default_rng(np.random.SeedSequence((seed, episode), spawn_key=(1,)))
+        return Episode(data, self.methods, self.training, self.horizon, rng, self.regret)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        if seed is not None:
+            self._seed, self._episodes = int(checks.seeds(seed, 1)[0]), -1
+            super().reset(seed=self._seed)
+        self._episodes += 1
+        self.episode = None  # frees the last model first
+        self.episode = self.start(self._seed, self._episodes)
+        return self.episode.observe(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self.episode is None or self.episode.ended:
+            raise gym.error.ResetNeeded("call reset() before the first step, and after an episode ends")
+        gain, info = self.episode.step(checks.indices("action", action, (), len(self.recipes)).item())
+        return self.episode.observe(), gain, self.episode.ended, False, info
+
+    def render(self) -> None:
+        """There is nothing to draw; `ee-gym compare` plots a run."""
+
+
+def _supported(recipes: tuple[Recipe, ...], data: Dataset | None) -> tuple[tuple[Recipe, ...], tuple[str, ...]]:
+    """The recipes that a log can support, and notes on the others. A world supports them all."""
+    if data is None:
+        return recipes, ()
+    groups = defaultdict(list)
+    for recipe in recipes:
+        groups[data.rows.obstacle(recipe)].append(recipe)
+    usable = tuple(groups.pop(None, ()))
+    notes = tuple(f"Left out {', '.join(r.name for r in group)}: {reason}." for reason, group in groups.items())
+    if not usable:
+        raise ValueError(f"no recipe is left. {' '.join(notes)}")
+    return usable, data.notes + notes

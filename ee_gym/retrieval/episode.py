@@ -1,0 +1,122 @@
+"""One training run, with its reward, observation and regret."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ee_gym import checks
+from ee_gym.retrieval.dataset import Dataset
+from ee_gym.retrieval.ranking import top_items
+from ee_gym.retrieval.recipes import Recipe
+from ee_gym.retrieval.towers import MAX_DIM, scores
+from ee_gym.retrieval.trainer import Trainer
+
+GLOBAL_FEATURES = ("progress", "loss", "validation score", "last gain")
+RECIPE_FEATURES = ("use", "recent gain", "recency")
+MAX_BLOCK = 32_768  # positives in one step, whatever the log's size
+MAX_K = 1000
+TEST_SCORES = 4_000_000  # user-item scores that measuring regret may cost per step, on average
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a run trains. The step size falls linearly from `learning_rate` to zero."""
+
+    dim: int = 64
+    epochs: float = 30
+    learning_rate: float = 0.06
+    weight_decay: float = 0.09
+    k: int = 20
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", checks.integer("dim", self.dim, 1, MAX_DIM))
+        object.__setattr__(self, "k", checks.integer("k", self.k, 1, MAX_K))
+        checks.positive("epochs", self.epochs, 10_000)
+        checks.positive("learning_rate", self.learning_rate)
+        checks.number("weight_decay", self.weight_decay, 0, 10)
+
+    def block(self, clicks: int, horizon: int) -> int:
+        """The positives in each of `horizon` steps."""
+        return min(math.ceil(self.epochs * clicks / horizon), MAX_BLOCK)
+
+    def steps(self, clicks: int) -> int:
+        """The fewest steps that hold all the epochs."""
+        return math.ceil(self.epochs * clicks / MAX_BLOCK)
+
+    def rate(self, step: int, horizon: int) -> float:
+        return self.learning_rate * (1 - step / horizon)
+
+
+class Episode:
+    """Without `regret`, test data is not looked at until the last step."""
+
+    def __init__(
+        self, data: Dataset, recipes: tuple[Recipe, ...], training: Training, horizon: int, rng: Any, regret: bool
+    ) -> None:
+        if data.validation is None:
+            raise ValueError(f"{data} has too few clicks to hold any out for validation: a new pair must be among them")
+        self.data, self.validation, self.recipes = data, data.validation, recipes
+        self.training, self.horizon, self.regret = training, horizon, regret
+        self.trainer = Trainer(data.rows, training.dim, training.weight_decay, rng)
+        self.steps, self.quality = 0, 0.0
+        self.score = self.validation.smooth_recall(self.trainer.towers, training.k)
+        self._test_every = math.ceil(len(data.test.users) * data.rows.n_items / TEST_SCORES)
+        self._top: np.ndarray | None = None
+        self._observation = np.zeros(len(GLOBAL_FEATURES) + len(RECIPE_FEATURES) * len(recipes))
+        self._observation[2] = self.score
+
+    @property
+    def ended(self) -> bool:
+        return self.steps == self.horizon
+
+    def observe(self) -> np.ndarray:
+        return self._observation.astype(np.float32)
+
+    def step(self, action: int) -> tuple[float, dict[str, Any]]:
+        """Train one block. Returns the gain in the validation score, and the info."""
+        training = self.training
+        block = training.block(len(self.data.rows.positives), self.horizon)
+        loss = self.trainer.train(self.recipes[action], block, training.rate(self.steps, self.horizon))
+        score = self.validation.smooth_recall(self.trainer.towers, training.k)
+        gain, self.score = score - self.score, score
+        self.steps += 1
+        self._record(action, loss, gain)
+        info: dict[str, Any] = {}
+        if len(self.data.test) and (self.ended or self.regret and (self.steps - 1) % self._test_every == 0):
+            self.quality = self.data.quality(self._rank_test_users())
+        if self.regret:
+            info["regret"] = 1 - self.quality
+        if self.ended:
+            info["metrics"] = self._metrics()
+        return gain, info
+
+    def _record(self, action: int, loss: float, gain: float) -> None:
+        pace = math.tanh(gain * self.horizon)  # gains are about 1 / horizon at most
+        self._observation[: len(GLOBAL_FEATURES)] = self.steps / self.horizon, loss / (1 + loss), self.score, pace
+        use, recent, recency = self._observation[len(GLOBAL_FEATURES) :].reshape(-1, len(RECIPE_FEATURES)).T
+        recent[action] += (pace - recent[action]) * (0.5 if use[action] else 1)
+        use[action] += 1 / self.horizon
+        recency *= 0.8
+        recency[action] = 1
+
+    def _rank_test_users(self) -> np.ndarray:
+        towers, users = self.trainer.towers, self.data.test.users
+        floors = np.full(len(users), -np.inf, np.float32)
+        if self._top is not None:  # the new top items score at least what the last ones do now, give or take rounding
+            floors = scores(towers, users, self._top).min(axis=1)
+            floors -= 1e-3 * (1 + np.abs(floors))
+        self._top = top_items(towers, users, self.data.rows.clicks, self.training.k, floors)
+        return self._top
+
+    def _metrics(self) -> dict[str, float]:
+        data, top = self.data, self._top
+        if top is None:
+            return {}
+        metrics = {"quality": self.quality, **data.test.metrics(top), "auc": data.test_ranks.auc(self.trainer.towers)}
+        if not data.has_bids:
+            del metrics["cost_recall"]
+        if data.truth is not None:
+            metrics["cpm"] = 1000 * float(data.truth.revenue(data.test.users, top)[top >= 0].mean(dtype=float))
+        return metrics

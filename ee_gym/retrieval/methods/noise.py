@@ -1,0 +1,135 @@
+"""Draw negatives from a distribution over the catalogue, leaving out each user's own clicks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int32, int64, uint32, uint64
+
+from ee_gym import checks
+from ee_gym.kernels.jit import compiled, kernel
+from ee_gym.kernels.maths import Int
+from ee_gym.kernels.random import below, mix64
+from ee_gym.retrieval.lists import NONE, UserItems, codes, has
+
+TRIES = 32  # after so many of a user's own clicks in a row, draw uniformly from the rest
+TAIL = -1  # in the alias table, stands for the whole tail
+
+
+class Distribution(NamedTuple):
+    """A weighted head, held in an alias table (Walker 1977), and a uniform tail that needs no table."""
+
+    table: np.ndarray  # one bucket a row: the chance of its first item out of 2^31, that item, and the other
+    tail: np.ndarray
+    n_items: int
+
+    def draw(self, size: int, seed: int = 0) -> np.ndarray:
+        """`size` items, with no regard to any user."""
+        return _draw(self, checks.integer("size", size, 0), uint64(seed))
+
+    def negatives(self, clicks: UserItems, users: Any, k: int, seed: int = 0) -> np.ndarray:
+        """`k` items for each user that they have not clicked, or NONE for a user who has clicked every item."""
+        if clicks.n_items != self.n_items:
+            raise ValueError(f"the clicks are among {clicks.n_items} items, and the distribution has {self.n_items}")
+        out = np.empty((len(users), k), int32)
+        fill_negatives(self, clicks, codes("users", users, len(clicks.starts) - 1), out, 0, k, uint64(seed))
+        return out
+
+    def probabilities(self) -> np.ndarray:
+        """q, each item's chance of being drawn."""
+        first = self.table[:, 0] / (2**31 - 1)
+        mass = np.bincount(self.table[:, 1:].T.ravel() - TAIL, np.append(first, 1 - first), self.n_items + 1)
+        mass[1:][self.tail] += mass[0] / max(len(self.tail), 1)
+        return mass[1:] / len(self.table)
+
+
+def distribution(weights: Any, in_tail: Any = False) -> Distribution:
+    """Draws in proportion to `weights`, except that the items marked `in_tail` share their total weight equally."""
+    weights = checks.array("weights", weights, 1, 0, np.finfo(float).max)
+    if not weights.any():
+        raise ValueError("weights must not all be zero")
+    in_tail = checks.flags("in_tail", in_tail, weights.shape)
+    entries, mass = np.append(np.flatnonzero(~in_tail), TAIL), np.append(weights[~in_tail], weights[in_tail].sum())
+    entries, mass = entries[mass > 0], mass[mass > 0]
+    table = _alias_table(entries, mass * (len(mass) / mass.sum()))
+    return Distribution(table, np.flatnonzero(in_tail).astype(int32), len(weights))
+
+
+def uniform(n_items: int) -> Distribution:
+    return distribution(np.ones(n_items), True)
+
+
+def popularity(counts: Any, power: float = 0.5) -> Distribution:
+    """In proportion to (count + 1)^power, so that an item never seen can still be a negative."""
+    return distribution((checks.array("counts", counts, 1, 0) + 1) ** power)
+
+
+@compiled
+def _alias_table(entries: Any, mass: Any) -> np.ndarray:
+    """`mass` has mean 1. Each light entry's bucket is topped up from a heavy one, which may become light in turn."""
+    table = np.empty((len(mass), 3), int32)
+    for bucket in range(len(mass)):
+        table[bucket, 0], table[bucket, 1], table[bucket, 2] = 2**31 - 1, entries[bucket], entries[bucket]
+    heavy = 0
+    for bucket in range(len(mass)):
+        light = bucket
+        while light <= bucket and mass[light] < 1:
+            while heavy < len(mass) and mass[heavy] < 1:
+                heavy += 1
+            if heavy == len(mass):  # all that is left is rounding error
+                return table
+            table[light, 0], table[light, 2] = int32(max(mass[light], 0.0) * (2**31 - 1)), entries[heavy]
+            mass[heavy] -= 1 - mass[light]
+            light = heavy
+    return table
+
+
+@kernel
+def random_bits(key: Int, counter: Int) -> Int:
+    """The `counter`-th output of SplitMix64, started from `key`."""
+    return mix64(key + uint64(counter) * uint64(0x9E3779B97F4A7C15))
+
+
+@kernel
+def _item(noise: Distribution, bits: Int) -> Int:
+    bucket = below(bits >> uint64(32), len(noise.table))
+    item = noise.table[bucket, uint32(1 + (int64(bits & uint64(2**31 - 1)) > noise.table[bucket, 0]))]
+    if len(noise.tail):
+        other = noise.tail[below(mix64(bits) >> uint64(32), len(noise.tail))]
+        item ^= (item ^ other) & (item >> 31)  # `other` if item is TAIL; a branch here could not be predicted
+    return item
+
+
+@compiled
+def _draw(noise: Distribution, size: int, seed: Int) -> np.ndarray:
+    items = np.empty(size, int32)
+    for index in range(size):
+        items[index] = _item(noise, random_bits(mix64(seed), index))
+    return items
+
+
+@compiled
+def fill_negatives(
+    noise: Distribution, clicks: UserItems, users: Any, out: Any, first: int, last: int, seed: Int
+) -> None:
+    """Fill `out[:, first:last]` with draws that the row's user has not clicked."""
+    key, counter = mix64(seed), 0
+    for row in range(len(users)):
+        start, stop = clicks.starts[users[row]], clicks.starts[users[row] + 1]
+        slot, limit = first, counter + TRIES * (last - first)
+        while slot < last and counter < limit:
+            counter += 1
+            item = _item(noise, random_bits(key, counter))
+            out[row, slot] = item
+            slot += not has(clicks, start, stop, item)
+        for unfilled in range(slot, last):
+            counter += 1
+            out[row, unfilled] = _any_other(clicks, start, stop, random_bits(key, counter))
+
+
+@kernel
+def _any_other(clicks: UserItems, start: Int, stop: Int, bits: Int) -> Int:
+    """A uniform draw from the items outside a list of distinct items."""
+    item = int64(below(bits >> uint64(32), max(clicks.n_items - (stop - start), 0)))
+    for entry in range(start, stop):
+        item += clicks.items[entry] <= item
+    return item if item < clicks.n_items else NONE

@@ -1,0 +1,59 @@
+"""Hold out clicks. The same rows in another order give the same split."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ee_gym.logs import ClickLog
+from ee_gym.retrieval.lists import NONE, distinct, pair_keys
+
+
+def hold_out(log: ClickLog, share: float, seed: int) -> tuple[ClickLog, ClickLog]:
+    """The rows to keep and the held-out clicks.
+
+    With times, the latest clicks are held out, and every row from then on is dropped. Otherwise a seeded share of the
+    clicked pairs is, each with all its clicks.
+    """
+    clicks = np.flatnonzero(log.clicked)
+    if share == 0:
+        return log, log.take(clicks[:0])
+    if log.time is not None:
+        moments = np.sort(log.time[clicks])
+        cut = moments[len(moments) - _count(share, len(moments))]
+        held = log.time >= cut if cut > moments[0] else log.time > cut
+    else:
+        keys = pair_keys(log.users[clicks], log.items[clicks])
+        pairs = distinct(keys)
+        chosen = np.random.default_rng(seed).permutation(len(pairs)) < min(_count(share, len(pairs)), len(pairs) - 1)
+        held = np.zeros(len(log.users), bool)
+        held[clicks] = chosen[np.searchsorted(pairs, keys)]
+    return log.take(~held), log.take(held & log.clicked)
+
+
+def _count(share: float, total: int) -> int:
+    return max(1, round(share * total))
+
+
+def without_unused_ids(log: ClickLog) -> ClickLog:
+    """The log with only the ids that its rows use, so that the model's size says nothing of rows held out."""
+    users, items = (np.bincount(codes) > 0 for codes in (log.users, log.items))
+    return replace(
+        log,
+        user_ids=log.user_ids[: len(users)][users],
+        item_ids=log.item_ids[: len(items)][items],
+        users=(np.cumsum(users, dtype=np.int32) - 1)[log.users],
+        items=(np.cumsum(items, dtype=np.int32) - 1)[log.items],
+    )
+
+
+def under_ids(log: ClickLog, known: ClickLog) -> ClickLog:
+    """The clicks of `log` in the codes of `known`. Unknown users are dropped, and an unknown item is one past the last."""
+    users = _translate(log.user_ids, known.user_ids, NONE)[log.users]
+    items = _translate(log.item_ids, known.item_ids, len(known.item_ids))[log.items]
+    recoded = replace(log, user_ids=known.user_ids, item_ids=known.item_ids, users=users, items=items)
+    return recoded.take(log.clicked & (users != NONE))
+
+
+def _translate(ids: np.ndarray, known: np.ndarray, unknown: int) -> np.ndarray:
+    codes = {name: code for code, name in enumerate(known.tolist())}
+    return np.array([codes.get(name, unknown) for name in ids.tolist()], np.int32)

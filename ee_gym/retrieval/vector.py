@@ -1,0 +1,73 @@
+"""Many training runs at once, on all cores."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from ee_gym import checks
+from ee_gym.retrieval.env import NegativeSamplingEnv
+from ee_gym.retrieval.episode import Episode
+from ee_gym.retrieval.towers import check_size
+from ee_gym.vector import Info, LaneVectorEnv, Mask
+
+MAX_WORLD_IMPRESSIONS = 4 * 10**8  # over all copies
+
+
+class NegativeSamplingVectorEnv(LaneVectorEnv):
+    """`num_envs` models that share one read-only log, or that each have a world. Options are the single env's.
+
+    Sampling, SGD and ranking all release the GIL, so `threads` (by default, one a core) run in parallel.
+    """
+
+    metadata = dict(NegativeSamplingEnv.metadata)
+    reward_kind = NegativeSamplingEnv.reward_kind
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        threads: int | None = None,
+        **options: Any,
+    ) -> None:
+        single = self.single = NegativeSamplingEnv(**options)
+        copies = checks.integer("num_envs", num_envs)
+        check_size(*single.size, single.training.dim, copies)
+        if single.data is None and copies * single.world.n_impressions > MAX_WORLD_IMPRESSIONS:
+            raise ValueError(
+                f"each copy has a world, and num_envs x n_impressions is limited to {MAX_WORLD_IMPRESSIONS:,}"
+            )
+        spaces = single.observation_space, gym.spaces.Discrete(len(single.recipes))
+        super().__init__(copies, *spaces, autoreset_mode, single.render_mode)
+        self.recipes = self.action_names = single.recipes
+        self.methods, self.horizon, self.notes = single.methods, single.horizon, single.notes
+        self.global_features, self.arm_features = single.global_features, single.arm_features
+        self.threads = checks.integer("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
+        self.runs: dict[int, Episode] = {}
+
+    def _each(self, where: Mask, work: Callable[[int], Any]) -> dict[int, Any]:
+        lanes = np.flatnonzero(where).tolist()
+        if min(self.threads, len(lanes)) < 2:
+            return {lane: work(lane) for lane in lanes}
+        with ThreadPoolExecutor(self.threads) as pool:  # none outlives a call, so the env can be copied and forked
+            return dict(zip(lanes, pool.map(work, lanes), strict=True))
+
+    def _reset_lanes(self, where: Mask) -> None:
+        self.runs |= self._each(where, lambda lane: self.single.start(int(self.seeds[lane]), int(self.episodes[lane])))
+
+    def _step_lanes(self, actions: NDArray[np.int64], where: Mask) -> tuple[NDArray[np.float64], Mask, Info]:
+        checks.indices("action", actions, actions.shape, len(self.recipes))
+        rewards, ended = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
+        infos: Info = {}
+        for lane, (gain, info) in self._each(where, lambda lane: self.runs[lane].step(int(actions[lane]))).items():
+            rewards[lane], ended[lane] = gain, self.runs[lane].ended
+            self._add_info(infos, info, lane)
+        return rewards, ended, infos
+
+    def _observe(self) -> NDArray[np.float32]:
+        return np.stack([self.runs[lane].observe() for lane in range(self.num_envs)])
