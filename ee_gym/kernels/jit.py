@@ -45,7 +45,10 @@ class Compiled:
         """The machine code for these numba types. A call is several times cheaper, and checks no argument."""
         dispatcher = self._dispatcher(signature, signature)
         known = dispatcher.overloads.get(signature)
-        return known.entry_point if known else dispatcher.compile(signature)
+        try:
+            return known.entry_point if known else dispatcher.compile(signature)
+        except numba.TypingError as error:
+            raise TypeError(f"numba cannot compile a rule:\n{_root_cause(str(error))}") from None
 
     @property
     def _numba_type_(self) -> Any:
@@ -76,3 +79,10 @@ def _layout(kind: Any) -> tuple[Any, ...]:
     kind = getattr(kind, "pointee", kind)
     members = kind.types if isinstance(kind, numba.types.BaseTuple) else ()
     return (str(kind), tuple(getattr(kind, "fields", ())), *map(_layout, members))
+
+
+def _root_cause(report: str) -> str:
+    """numba wraps the cause in a report from each enclosing call, hundreds of lines in all. This is the innermost."""
+    causes = report.split("Failed in nopython mode pipeline (step: nopython frontend)")
+    cause = next((text for text in causes if 'File "' in text), report)
+    return "\n".join(line.strip() for line in cause.split("During: Pass")[0].splitlines() if line.strip())

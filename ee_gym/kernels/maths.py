@@ -24,6 +24,7 @@ ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
 INF, NAN = float32(np.inf), float32(np.nan)
 _LN2 = float32(np.log(2))
 _LN2_HIGH, _LN2_LOW = float32(0.693359375), float32(np.log(2) - 0.693359375)
+_ROUNDER = float32(3 << 22)  # adding it leaves no room for a fraction
 _SQRT_HALF_BITS = int(float32(np.sqrt(0.5)).view(int32))
 
 
@@ -94,7 +95,7 @@ def log1p(x: Real) -> Real:
 def _exp_parts(x: Real) -> tuple[Real, Real]:
     """(s, m) with exp(x) = s (1 + m), where s is a power of two."""
     x = min(max(float32(x), float32(-87)), float32(88))
-    n = np.floor(fma(x, ONE / _LN2, HALF))
+    n = fma(x, ONE / _LN2, _ROUNDER) - _ROUNDER
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
     p = fma(fma(fma(fma(fma(1 / 5040, r, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6), r, HALF)
     return from_bits((int32(n) + 127) << 23), fma(p * r, r, r)

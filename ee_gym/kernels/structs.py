@@ -41,6 +41,8 @@ def as_struct(thing: Any, methods: Iterable[str]) -> Any:
             wanted += names_in(function.__code__)
         elif is_field(name, member):  # a constant of the class
             fields[name] = member
+    # numba keeps a bool in memory and in a register in different forms, and `Pinned` needs one.
+    fields |= {name: np.uint8(value) for name, value in fields.items() if isinstance(value, bool | np.bool_)}
     with _LOCK:
         return _struct_class(type(thing).__name__, tuple(fields), tuple(functions.items()))(**fields)
 
@@ -54,13 +56,15 @@ def _struct_class(name: str, fields: tuple[str, ...], methods: tuple[tuple[str, 
         struct._methods = dict(methods)  # type: ignore[attr-defined]
         for method, function in methods:
             setattr(struct, method, function)
-            _declare_method(method)
+            declare_method(method, overload_method)
     return globals()[name]
 
 
 @functools.cache
-def _declare_method(name: str) -> None:
-    @overload_method(numba.types.BaseNamedTuple, name, jit_options=INLINED, strict=False)
+def declare_method(name: str, overload: Any) -> None:
+    """Teach one compiler, given its `overload_method`, to find `name` on any struct that has such a method."""
+
+    @overload(numba.types.BaseNamedTuple, name, jit_options=INLINED, strict=False)
     def resolve(self: Any, *args: Any) -> Any:
         function = getattr(self.instance_class, "_methods", {}).get(name)
         return function and _forward(function)
@@ -70,6 +74,14 @@ def _declare_method(name: str) -> None:
 def _forward(function: FunctionType) -> Any:
     kernel(function)
     return lambda self, *args: function(self, *args)
+
+
+def type_of(value: Any) -> Any:
+    """`numba.typeof`, except that a single column counts as column-major, so loops down it know their stride."""
+    if isinstance(value, tuple):
+        return numba.types.BaseTuple.from_types([type_of(member) for member in value], type(value))
+    kind = numba.typeof(value)
+    return kind.copy(layout="F") if getattr(value, "shape", ())[1:] == (1,) else kind
 
 
 class _Address(numba.types.CPointer):
@@ -99,7 +111,7 @@ class Pinned:
     def __init__(self, *structs: Any) -> None:
         self._structs = structs  # keeps the arrays alive
         self._memory = np.zeros(32 * sum(map(len, structs)), np.int64)  # room for any array's descriptor
-        self._type = _Address(numba.typeof(structs))
+        self._type = _Address(type_of(structs))
         _store.entry_point(self._type, self._type.pointee)(self._memory.ctypes.data, structs)
 
     def bind(self, function: Compiled, *types: Any) -> Callable[..., Any]:
@@ -107,3 +119,11 @@ class Pinned:
         bound = functools.partial(function.entry_point(self._type, *types), self._memory.ctypes.data)
         bound.owner = self  # type: ignore[attr-defined]
         return bound
+
+
+class Bindable:
+    """An object that keeps pinned functions in cached properties whose names start with "_bound"."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle leaves the addresses behind, and pins its own arrays on first use."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_bound")}

@@ -1,0 +1,85 @@
+"""ReplayBandit-v0: play a policy against a real impression log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from ee_gym import checks
+from ee_gym.bandits.problem import Problem
+from ee_gym.kernels.maths import Int, Real
+from ee_gym.kernels.random import Noise, part, word
+
+
+class Replay(Problem):
+    """Replay of an impression log: a pull of an item pays the click of one logged impression of that item.
+
+    `log` is a path or a data frame with `item`, `clicked` and perhaps `propensity`; `columns` maps those to other
+    names. An item's rows are drawn in proportion to 1 / propensity, which undoes the logging policy's preferences, and
+    no run sees a row twice. So that no policy can run out of rows, `horizon` is at most what the scarcest item can
+    supply, which is also its default. Items with fewer than `min_rows` usable rows are left out. There is no regret.
+    """
+
+    lineup = ("random", "greedy", "epsilon-greedy:epsilon=0.1", "kl-ucb", "thompson", "gittins")
+    has_regret = False
+
+    def __init__(
+        self, log: Any = None, horizon: int | None = None, min_rows: int = 1, columns: Mapping[str, str] | None = None
+    ) -> None:
+        from ee_gym.logs import read_impressions
+
+        if log is None:
+            raise ValueError("ReplayBandit-v0 needs log=, a file or data frame of impressions with item and clicked")
+        rows = read_impressions(log, columns)
+        weights = _weights(rows.items, rows.propensity)
+        supply = np.bincount(rows.items, weights)
+        kept = np.flatnonzero(supply >= checks.integer("min_rows", min_rows))
+        if not len(kept):
+            raise ValueError(f"no item has min_rows={min_rows} usable rows: the most is {int(supply.max())}")
+        self.item_ids = [str(rows.item_ids[item]) for item in kept]
+        self.supply = supply[kept]
+        most = int(self.supply.min())
+        super().__init__(len(kept), most if horizon is None else horizon)
+        limit = f"item {self.item_ids[self.supply.argmin()]!r} has only {most:,} usable rows"
+        if self.horizon > most:
+            raise ValueError(f"horizon={horizon} is too long: {limit}. min_rows={horizon} leaves out such items")
+
+        # Each row is a stretch of one line, as long as its weight, grouped by item and shuffled within each.
+        order = np.lexsort((np.random.default_rng(0).random(len(weights)), rows.items))
+        ends, clicked = np.concatenate([[0], np.cumsum(weights[order])]), np.flatnonzero(rows.clicked[order])
+        self.origin = (np.cumsum(supply) - supply)[kept]
+        self.click_edges = np.append(np.column_stack([ends[clicked], ends[clicked + 1]]).ravel(), np.inf)
+        self.notes = (
+            f"Each run uses {self.horizon:,} of the log's {len(weights):,} rows; {limit}.",
+            *[f"Left out {len(supply) - len(kept):,} items below min_rows={min_rows}."] * (len(kept) < len(supply)),
+            *["The log has no propensities, so its items are taken to be shown at random."] * (rows.propensity is None),
+        )
+
+    def allocate(self, lanes: int, order: str) -> None:
+        super().allocate(lanes, order)
+        self.place = np.zeros_like(self.means)
+        self.top[:] = np.nan
+
+    def start(self, lane: Int, noise: Noise) -> None:
+        for arm in range(uint64(self.n_arms)):
+            self.place[arm, lane] = (word(part(noise, arm), 0) + 0.5) * 2.0**-32 * self.supply[arm]
+
+    def expected(self, arm: Int, lane: Int) -> Real:
+        """Systematic sampling: steps of 1 round the item's stretch, from a random start. No row is longer than 1."""
+        place = self.place[arm, lane]
+        self.place[arm, lane] = place + 1 if place + 1 < self.supply[arm] else place + 1 - self.supply[arm]
+        passed, size = 0, len(self.click_edges)
+        while size > 1:  # binary search for the number of edges passed, which is odd inside a clicked row
+            passed += size // 2 * (self.click_edges[passed + size // 2 - 1] <= self.origin[arm] + place)
+            size -= size // 2
+        return float(passed & 1)
+
+
+def _weights(items: Any, propensity: Any) -> Any:
+    """1 / propensity, scaled so that each item's largest is 1."""
+    if propensity is None:
+        return np.ones(len(items))
+    lowest = np.ones(items.max() + 1)
+    np.minimum.at(lowest, items, propensity)
+    return lowest[items] / propensity

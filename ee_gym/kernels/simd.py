@@ -1,0 +1,133 @@
+"""Explicit vectors of 32 numbers, for the few loops that LLVM cannot vectorise well by itself. CPU only.
+
+LLVM splits them into whatever registers the processor has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 32
+_I32 = ir.IntType(32)
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"vector({dtype})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH))
+
+
+_INTS, _INT_VECTOR = _Vector(types.int32), ir.VectorType(_I32, WIDTH)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(_Vector(kind.dtype)).as_pointer())
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(picks)), list(picks)))
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """WIDTH entries of a contiguous array, from flat index `start`."""
+    return _Vector(array.dtype)(array, types.intp), lambda c, b, _, args: b.load(_pointer(c, b, array, *args), align=4)
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, array, *args[:2]), align=4)
+
+    return types.none(array, types.intp, vector), emit
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """A vector of copies of `number`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(signature.return_type), None)
+        return _shuffle(builder, builder.insert_element(empty, args[0], _I32(0)), [0] * WIDTH)
+
+    return _Vector(number)(number), emit
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The elementwise maximum of float vectors. A NaN in `b` is passed over."""
+    return a(a, b), lambda _, builder, __, args: _larger(builder, *args)
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The maximum of a float vector's entries."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        rest = args[0]
+        while half := rest.type.count // 2:
+            rest = _larger(builder, _shuffle(builder, rest, range(half)), _shuffle(builder, rest, range(half, 2 * half)))
+        return builder.extract_element(rest, _I32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def count_equal(_: Any, counts: Any, a: Any, b: Any) -> Any:
+    """counts + (a == b), for int32 counts and float a and b."""
+    return _INTS(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.fcmp_ordered("==", *x[1:]), _INT_VECTOR))
+
+
+@intrinsic
+def count_less(_: Any, counts: Any, a: Any, b: Any) -> Any:
+    """counts + (a < b), for int32 vectors."""
+    return _INTS(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.icmp_signed("<", *x[1:]), _INT_VECTOR))
+
+
+@intrinsic
+def equal_bits(_: Any, a: Any, b: Any) -> Any:
+    """A uint32 whose bit i says whether the floats a[i] and b[i] are equal."""
+    return types.uint32(a, b), lambda _, builder, __, args: builder.bitcast(builder.fcmp_ordered("==", *args), _I32)
+
+
+@intrinsic
+def popcount(_: Any, bits: Any) -> Any:
+    """How many bits of a uint32 are set."""
+    return types.uint32(types.uint32), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic(prefer_literal=True)
+def vectorise(_: Any, registers: Any) -> Any:
+    """As the last line of a loop: ask for 8 items a register, and `registers` at a time, to hide their latency."""
+    hints = {"llvm.loop.vectorize.width": 8, "llvm.loop.interleave.count": registers.literal_value}
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> None:
+        module = builder.module
+
+        def branch_once_with_hints(target: Any) -> Any:  # the next branch that numba writes closes the loop
+            del builder.branch
+            nodes = [module.add_metadata([ir.MetaDataString(module, key), _I32(n)]) for key, n in hints.items()]
+            loop = ir.MDValue(module, nodes, name=str(len(module.metadata)))
+            loop.operands = (loop, *nodes)
+            jump = builder.branch(target)
+            jump.set_metadata("llvm.loop", loop)
+            return jump
+
+        builder.branch = branch_once_with_hints
+
+    return types.none(registers), emit
