@@ -1,0 +1,19 @@
+"""Agents that share `act` and `update`. Importing a policy's file registers its name."""
+
+from ee_agents.agent import AGENTS, Agent
+from ee_agents.auto import Auto
+from ee_agents.loop import Step, play
+from ee_agents.policies.averaging import Averaging
+from ee_agents.policies.bayes_ucb import BayesUCB
+from ee_agents.policies.forgetting import DiscountedThompson, DiscountedUCB, SlidingWindowThompson, SlidingWindowUCB
+from ee_agents.policies.gittins import Gittins
+from ee_agents.policies.kl_ucb import KLUCB
+from ee_agents.policies.linear import LinearThompson, LinUCB
+from ee_agents.policies.posterior import Posterior
+from ee_agents.policies.simple import EpsilonGreedy, ExploreFirst, Greedy, Random
+from ee_agents.policies.softmax import Exp3, GradientBandit, Softmax
+from ee_agents.policies.thompson import ThompsonSampling
+from ee_agents.policies.ucb import MOSS, UCB, UCBTuned
+from ee_agents.policy import Policy
+from ee_agents.specs import make
+from ee_agents.task import Task

@@ -1,0 +1,111 @@
+"""The compiled side of a policy's `act`, `update`, `reset` and `probabilities`.
+
+`state` points to (policy, chooser). Arguments have been checked, except where a function says otherwise.
+"""
+
+from typing import Any
+
+from numpy import uint64
+
+from ee_gym.checks import MAX_REWARD
+from ee_gym.kernels.jit import compiled, kernel
+from ee_gym.kernels.maths import INF
+from ee_gym.kernels.random import PROBE, stream
+
+BROKEN, OVERRUN = -1, -2
+
+
+@kernel
+def _see(policy: Any, lane: Any) -> None:
+    policy.see(lane, policy.features[lane])
+
+
+@compiled(_nrt=False)
+def act(state: Any, out: Any, limit: int) -> int:
+    """Choose for every lane. Returns BROKEN if a score is NaN, OVERRUN if a lane is at step `limit`, else 0."""
+    policy, chooser = state[0]
+    lanes, first, status = uint64(len(out)), uint64(0), 0
+    while first < lanes:  # after a partial reset, lanes are at different steps
+        t, last = policy.t[first], first
+        while last < lanes and policy.t[last] == t:
+            _see(policy, last)
+            last += uint64(1)
+        chooser.choose(policy, first, last, t)
+        for lane in range(first, last):
+            out[lane], policy.t[lane] = chooser.arms[lane], t + 1
+        first, status = last, OVERRUN if t == limit else status
+    return BROKEN if chooser.broken[0] else status
+
+
+@compiled(nogil=False, _nrt=False)
+def act_one(state: Any) -> int:
+    """The only lane's arm, or BROKEN."""
+    policy, chooser = state[0]
+    _see(policy, uint64(0))
+    chooser.choose(policy, uint64(0), uint64(1), policy.t[0])
+    policy.t[0] += 1
+    return BROKEN if chooser.broken[0] else chooser.arms[0]
+
+
+@compiled(_nrt=False)
+def update(state: Any, arms: Any, rewards: Any, where: Any) -> int:
+    """Returns the first lane whose arm or reward is out of range, with nothing changed, or else -1."""
+    policy, _ = state[0]
+    for lane in range(len(arms)):
+        if where[lane] and not (0 <= arms[lane] < policy.n_arms and policy.lowest <= rewards[lane] <= policy.highest):
+            return lane
+    for each in range(uint64(len(arms))):
+        if where[each]:
+            _see(policy, each)
+            policy.learn(uint64(arms[each]), each, rewards[each])
+    return -1
+
+
+@compiled(nogil=False, _nrt=False)
+def update_one(state: Any, arm: int, reward: float) -> None:
+    policy, _ = state[0]
+    _see(policy, uint64(0))
+    policy.learn(uint64(arm), uint64(0), reward)
+
+
+@compiled(_nrt=False)
+def reset(state: Any, where: Any, arms: Any) -> None:
+    """Forget the marked arms or, if `arms` is empty, begin the marked lanes anew."""
+    policy, chooser = state[0]
+    for lane in range(uint64(len(where))):
+        if where[lane] and not arms.size:
+            chooser.begin(policy, lane)
+        elif where[lane]:
+            for arm in range(uint64(policy.n_arms)):
+                if arms[lane, arm]:
+                    policy.forget(arm, lane)
+
+
+@compiled(_nrt=False)
+def count_wins(state: Any, samples: int, wins: Any) -> None:
+    """How often each arm has the best score, ties shared, on a random stream that `act` does not use."""
+    policy, chooser = state[0]
+    arms = uint64(policy.n_arms)
+    for lane in range(uint64(len(wins))):
+        _see(policy, lane)
+        t, scores = policy.t[lane], chooser.scores[lane]
+        for sample in range(samples):
+            noise = stream(policy.low[lane], policy.high[lane], PROBE, t * samples + sample)
+            chooser.fill(policy, lane, t, noise, scores)
+            chooser.restrict(lane, scores)
+            best, ties = -INF, 0
+            for arm in range(arms):
+                best = max(best, scores[arm])
+            for arm in range(arms):
+                ties += scores[arm] == best
+            for arm in range(arms):
+                wins[lane, arm] += (scores[arm] == best) / ties
+
+
+@compiled(nogil=False, _nrt=False)
+def features_fit(state: Any) -> bool:
+    """Whether every feature is finite and within the limit."""
+    fit = True
+    for value in state[0][0].features.flat:
+        fit &= abs(value) <= MAX_REWARD
+    return fit

@@ -1,0 +1,1 @@
+"""The policies, one (or one close family) a file."""

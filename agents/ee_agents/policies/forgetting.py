@@ -1,0 +1,99 @@
+"""Thompson sampling and UCB for means that change: old rewards fade, or leave a window (Garivier and Moulines 2011)."""
+
+from typing import Any
+
+import numpy as np
+from numpy import float32, uint64
+
+from ee_agents.policies.thompson import ThompsonSampling
+from ee_agents.policies.ucb import UCB
+from ee_agents.policy import Policy
+from ee_gym import checks
+from ee_gym.kernels.maths import Int, Real, log, sqrt
+from ee_gym.kernels.random import Noise
+
+_FADED = 1e-18  # an arm with less weight than this counts as untried
+
+
+class Recent(Policy):
+    """Mixed into a policy that keeps `pulls` and `total` through `record` and `clear`."""
+
+    pulls: Any
+    total: Any
+    record: Any
+    clear: Any
+
+
+class Discounting(Recent):
+    """Each reward multiplies the weight of all earlier ones by `discount`."""
+
+    def __init__(self, env: Any, seed: Any = None, *, discount: float = 0.998, **options: Any) -> None:
+        super().__init__(env, seed, **options)
+        self.discount = checks.positive("discount", discount, 1)
+        self.memory = 1 / (1 - self.discount) if self.discount < 1 else np.inf
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.pulls[arm, lane] += 1 / self.discount
+        self.total[arm, lane] += reward / self.discount
+        for each in range(uint64(self.n_arms)):
+            pulls, total = self.pulls[each, lane] * self.discount, self.total[each, lane] * self.discount
+            self.clear(each, lane)
+            if pulls > _FADED:
+                self.record(each, lane, pulls, total)
+
+
+class Windowed(Recent):
+    """Only the last `window` rewards count."""
+
+    def __init__(self, env: Any, seed: Any = None, *, window: int = 1000, **options: Any) -> None:
+        super().__init__(env, seed, **options)
+        self.memory = checks.integer("window", window)
+        self.past_arms = checks.zeros((self.lanes, self.memory), np.uint32)
+        self.past_rewards = checks.zeros((self.lanes, self.memory))
+        self.rewards = self.per_lane(np.int64)  # how many there have been
+        self.born = self.per_arm(np.int64)  # rewards from before this count belong to an arm's former item
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        oldest, slot = self.rewards[lane] - self.memory, uint64(self.rewards[lane]) % uint64(self.memory)
+        leaver = uint64(self.past_arms[lane, slot])
+        if oldest >= self.born[leaver, lane]:
+            if self.pulls[leaver, lane] > 1:
+                self.record(leaver, lane, -1.0, -self.past_rewards[lane, slot])
+            else:
+                self.clear(leaver, lane)
+        self.past_arms[lane, slot], self.past_rewards[lane, slot] = arm, reward
+        self.rewards[lane] += 1
+        self.record(arm, lane, 1.0, reward)
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.clear(arm, lane)
+        self.born[arm, lane] = self.rewards[lane]
+
+
+class RecentUCB(UCB):
+    """The highest mean + sqrt(c ln(min(t + 1, memory)) / pulls), over the remembered rewards."""
+
+    memory: Real
+
+    def __init__(self, env: Any, seed: Any = None, *, c: float = 0.25) -> None:
+        super().__init__(env, seed, c=c)
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        remembered = min(float32(t + 1), float32(self.memory))
+        return self.mean[arm, lane] + sqrt(self.c * log(remembered)) * self.width[arm, lane]
+
+
+class DiscountedThompson(Discounting, ThompsonSampling, name="discounted-thompson"):
+    """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
+
+
+class SlidingWindowThompson(Windowed, ThompsonSampling, name="sliding-window-thompson"):
+    """Thompson sampling on the last `window` rewards."""
+
+
+class DiscountedUCB(Discounting, RecentUCB, name="discounted-ucb"):
+    """UCB in which each reward multiplies the weight of all earlier ones by `discount`."""
+
+
+class SlidingWindowUCB(Windowed, RecentUCB, name="sliding-window-ucb"):
+    """UCB on the last `window` rewards."""

@@ -1,0 +1,25 @@
+"""KL-UCB (Garivier and Cappé 2011)."""
+
+from typing import Any
+
+from numpy import float32
+
+from ee_agents.policies.averaging import Averaging
+from ee_gym import checks
+from ee_gym.kernels.bounds import kl_upper_bound
+from ee_gym.kernels.maths import INF, Int, Real, log
+from ee_gym.kernels.random import Noise
+
+
+class KLUCB(Averaging, name="kl-ucb"):
+    """The highest q with pulls * kl(mean, q) <= c ln(t + 1), for rewards within [0, 1]."""
+
+    def __init__(self, env: Any, seed: Any = None, *, c: float = 1.0) -> None:
+        super().__init__(env, seed)
+        self.require_unit_rewards()
+        self.c = float32(checks.number("c", c, 0))
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        mean, width = self.mean[arm, lane], self.width[arm, lane]
+        bound = kl_upper_bound(mean, self.c * log(t + 1) * width * width)
+        return INF if mean == INF else bound

@@ -1,0 +1,126 @@
+"""Policies that play each arm with probability proportional to exp(logit)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import float32, uint64
+
+from ee_agents.policies.averaging import Averaging
+from ee_agents.policy import Policy
+from ee_gym import checks
+from ee_gym.kernels.maths import Int, Real, exp
+from ee_gym.kernels.random import Noise, gumbel
+
+
+class Boltzmann(Policy):
+    """A subclass gives `logit`. The highest of logit + Gumbel noise is a draw from the softmax, and cannot overflow."""
+
+    def logit(self, arm: Int, lane: Int) -> Real:
+        raise NotImplementedError
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return float32(self.logit(arm, lane)) + gumbel(noise)
+
+    def chances_of_best(self, allowed: Any, even: Any) -> Any:
+        logits = np.where(allowed, np.nan_to_num(self.logit(slice(None), slice(None)).T), -np.inf).astype(np.float64)
+        weights = np.exp(logits - logits.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True)
+
+
+class Softmax(Boltzmann, Averaging, name="softmax"):
+    """Probability proportional to exp(mean / temperature), once every arm has been tried."""
+
+    def __init__(self, env: Any, seed: Any = None, *, temperature: float = 0.1) -> None:
+        super().__init__(env, seed)
+        self.sharpness = float32(1 / checks.positive("temperature", temperature))
+
+    def logit(self, arm: Int, lane: Int) -> Real:
+        return self.mean[arm, lane] * self.sharpness
+
+
+class Preferences(Boltzmann):
+    """Logits that are learned directly. A new arm starts level with the highest."""
+
+    def __init__(self, env: Any, seed: Any = None) -> None:
+        super().__init__(env, seed)
+        self.preference, self.top = self.per_arm(), self.per_lane()
+
+    def logit(self, arm: Int, lane: Int) -> Real:
+        return self.preference[arm, lane] - self.top[lane]
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.preference[arm, lane] = self.top[lane]
+
+
+class Exp3(Preferences, name="exp3"):
+    """Exponential weights for adversarial rewards within [0, 1] (Auer, Cesa-Bianchi, Freund and Schapire 2002).
+
+    It plays at random with probability `gamma`, by default min(1, sqrt(K ln K / ((e - 1) horizon))) for K arms, or 0.1
+    where the horizon is unknown. A reward raises its arm's logit by gamma reward / (K probability).
+    """
+
+    def __init__(self, env: Any, seed: Any = None, *, gamma: float | None = None) -> None:
+        super().__init__(env, seed)
+        self.require_unit_rewards()
+        if gamma is None:
+            spread = self.n_arms * math.log(max(self.n_arms, 2)) / (math.e - 1)
+            gamma = min(1.0, math.sqrt(spread / self.task.horizon)) if self.task.horizon else 0.1
+        self.gamma = checks.positive("gamma", gamma, 1)
+        # A late reward is weighted by the chance its arm had when last played.
+        self.chance, self.awaited = self.per_arm(), self.per_arm(np.int64)
+        self.every_arm = np.ones(self.n_arms, bool)
+
+    def exploration(self, t: Int) -> Real:
+        return self.gamma
+
+    def played(self, arm: Int, lane: Int, allowed: Any) -> None:
+        self.chance[arm, lane] = self.probability(arm, lane, allowed)
+        self.awaited[arm, lane] += 1
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        if not self.awaited[arm, lane]:
+            self.played(arm, lane, self.every_arm)
+        self.awaited[arm, lane] -= 1
+        self.preference[arm, lane] += self.gamma * reward / (self.n_arms * self.chance[arm, lane])
+        self.top[lane] = max(self.top[lane], self.preference[arm, lane])
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.preference[arm, lane], self.awaited[arm, lane] = self.top[lane], 0
+
+    def restart(self, lane: Int) -> None:
+        self.top[lane] = 0
+
+    def probability(self, arm: Int, lane: Int, allowed: Any) -> Real:
+        odds, options = 0.0, 0
+        for other in range(uint64(self.n_arms)):
+            if allowed[other]:
+                odds += exp(self.preference[other, lane] - self.preference[arm, lane])
+                options += 1
+        return (1 - self.gamma) / odds + self.gamma / options
+
+
+class GradientBandit(Preferences, name="gradient"):
+    """Gradient ascent on the logits at `rate`, against the mean of earlier rewards (Sutton and Barto 2018, 2.8)."""
+
+    def __init__(self, env: Any, seed: Any = None, *, rate: float = 0.1) -> None:
+        super().__init__(env, seed)
+        self.rate = checks.positive("rate", rate)
+        self.baseline, self.rewards, self.weight = self.per_lane(), self.per_lane(), self.per_arm(float32)
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        step = self.rate * (reward - self.baseline[lane]) if self.rewards[lane] else 0.0
+        self.rewards[lane] += 1
+        self.baseline[lane] += (reward - self.baseline[lane]) / self.rewards[lane]
+        total, top = 0.0, -math.inf
+        for other in range(uint64(self.n_arms)):
+            self.weight[other, lane] = exp(self.logit(other, lane))
+            total += self.weight[other, lane]
+        self.preference[arm, lane] += step
+        for other in range(uint64(self.n_arms)):
+            self.preference[other, lane] -= step / total * self.weight[other, lane]
+            top = max(top, self.preference[other, lane])
+        self.top[lane] = top
+
+    def restart(self, lane: Int) -> None:
+        self.top[lane] = self.baseline[lane] = self.rewards[lane] = 0

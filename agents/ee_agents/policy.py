@@ -1,0 +1,174 @@
+"""`Policy`: an agent whose few compiled rules serve one env, a batch, the fused `compare` and the GPU."""
+
+import warnings
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from ee_agents.engine import calls
+from ee_agents.engine.choosers import Chooser, OneByOne, make_chooser
+from ee_agents.engine.rules import Rules
+from ee_gym import checks
+from ee_gym.kernels.structs import Bindable, Pinned
+
+SAMPLES = 10_000  # behind `probabilities`, where there is no closed form
+_INTS, _FLAGS = numba.int64[::1], numba.boolean[::1]
+_WHOLE_LANES = np.zeros((0, 0), bool)
+_INT_TYPES, _REAL_TYPES = {int, np.int64, np.int32}, {float, int, bool, np.float64, np.float32, np.int64}
+
+
+class Policy(Bindable, Rules):
+    """Subclass this and write the `Rules`; the `Agent` interface follows from them."""
+
+    _begun = False
+
+    def act(self, obs: Any = None, mask: Any = None) -> Any:
+        if self.n_features:
+            self._take_features(obs)
+        if mask is not None:
+            return self._masked(self._bound_chooser, mask, self._choose)
+        return self._choose()
+
+    def _choose(self) -> Any:
+        if self.task.copies is None:
+            arm = self._bound_act_one()
+            return arm if arm >= 0 else self.fail_on_nan()
+        arms = np.empty(self.lanes, np.int64)
+        status = self._bound_act(arms, self.task.horizon + 1 if self.task.horizon else -1)
+        if status == calls.BROKEN:
+            self.fail_on_nan()
+        if status == calls.OVERRUN:
+            warnings.warn(
+                f"{self.name} has acted past the episode's {self.task.horizon} steps, and is carrying its beliefs into "
+                "a new problem. Drive it with ee_agents.play, or call reset(where=...) when copies end.",
+                stacklevel=3,
+            )
+        return arms
+
+    def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
+        usual = type(action) in _INT_TYPES and type(reward) in _REAL_TYPES and where is None and self.lanes == 1
+        if usual and 0 <= action < self.n_arms and self.lowest <= reward <= self.highest:
+            if self.n_features:
+                self._take_features(obs)
+            self._bound_update_one(action, reward)
+            return
+        arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
+        if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":
+            raise ValueError(f"reward must be numbers of shape {self.task.shape}, not {reward!r}")
+        rewards = np.ascontiguousarray(rewards, np.float64)
+        if self.n_features:
+            self._take_features(obs)
+        if (lane := self._bound_update(arms, rewards, self.check_where(where))) >= 0:
+            checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
+            checks.number(f"{self.name}'s reward", rewards[lane].item(), self.lowest, self.highest)
+
+    def reset(self, where: Any = None, arms: Any = None) -> None:
+        lanes, forgotten = self.check_where(where), _WHOLE_LANES if arms is None else self.check_arms(arms)
+        if arms is None:
+            self.episodes[lanes & (self.t > 0)] += 1  # a reset before the first act leaves the random stream alone
+            self.t[lanes] = 0
+        self._bound_reset(lanes, forgotten)
+
+    def probabilities(self, obs: Any = None, mask: Any = None) -> NDArray[np.float64]:
+        """Exact where the policy has a closed form. Otherwise from 10,000 samples, and never quite zero."""
+        if self.n_features:
+            self._take_features(obs)
+        self._begin()
+        allowed = self.check_mask(mask)
+        even = allowed / allowed.sum(1, keepdims=True)
+        rates = np.array([[min(float(self.exploration(t)), 1.0)] for t in self.t.tolist()])
+        return (rates * even + (1 - rates) * self.chances_of_best(allowed, even)).reshape(*self.task.shape, -1)
+
+    def chances_of_best(self, allowed: NDArray[np.bool_], even: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The probability that each allowed arm has the highest score, shaped (lanes, arms)."""
+        wins = even.copy() if self.randomised else np.zeros_like(even)
+        count, prober = self._bound_count_wins
+        self._masked(prober, allowed, lambda: count(SAMPLES if self.randomised else 1, wins))
+        if prober.broken[0]:
+            self.fail_on_nan()
+        return wins / wins.sum(1, keepdims=True)
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        self._begin()
+        return super().state()
+
+    def fail_on_nan(self) -> NoReturn:
+        self._unbind()
+        raise ValueError(f"{self.name} gave an arm a score of NaN: check its formula, for untried arms too")
+
+    def _masked(self, chooser: Chooser, mask: Any, call: Any) -> Any:
+        chooser.allowed[:], chooser.masked[0] = self.check_mask(mask), True
+        try:
+            return call()
+        finally:
+            chooser.allowed[:], chooser.masked[0] = True, False
+
+    def _take_features(self, obs: Any) -> None:
+        values = np.asarray(obs)
+        if values.shape[:-1] != self.task.shape or not values.ndim or values.shape[-1] < self.n_features:
+            wanted = (*self.task.shape, self.n_features)
+            raise ValueError(f"{self.name} needs an observation of shape {wanted}, not {values.shape}")
+        self.features[:] = values[..., : self.n_features]
+        if not self._bound_features_fit():
+            checks.array("obs", np.reshape(values, (self.lanes, -1))[:, : self.n_features], 2)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Compiled code holds the old value, so it must be bound again."""
+        super().__setattr__(name, value)
+        if name[0] != "_":
+            self._unbind()
+
+    def _unbind(self) -> None:
+        for name in [name for name in vars(self) if name.startswith("_bound")]:
+            del vars(self)[name]
+
+    def _begin(self) -> None:
+        """Start the first episode. This cannot happen in `__init__`, before a subclass has made its arrays."""
+        if not self._begun:
+            self._bound_reset(self.check_where(None), _WHOLE_LANES)
+            self._begun = True
+
+    def _bind(self, function: Any, *types: Any) -> Any:
+        self._begin()
+        return self._bound_state.bind(function, *types)
+
+    @cached_property
+    def _bound_chooser(self) -> Chooser:
+        return make_chooser(self.n_arms, self.lanes)
+
+    @cached_property
+    def _bound_state(self) -> Pinned:
+        return Pinned(self.struct(), self._bound_chooser.struct())
+
+    @cached_property
+    def _bound_reset(self) -> Any:
+        return self._bound_state.bind(calls.reset, _FLAGS, numba.boolean[:, ::1])
+
+    @cached_property
+    def _bound_act(self) -> Any:
+        return self._bind(calls.act, _INTS, numba.int64)
+
+    @cached_property
+    def _bound_act_one(self) -> Any:
+        return self._bind(calls.act_one)
+
+    @cached_property
+    def _bound_update(self) -> Any:
+        return self._bind(calls.update, _INTS, numba.float64[::1], _FLAGS)
+
+    @cached_property
+    def _bound_update_one(self) -> Any:
+        return self._bind(calls.update_one, numba.int64, numba.float64)
+
+    @cached_property
+    def _bound_features_fit(self) -> Any:
+        return self._bind(calls.features_fit)
+
+    @cached_property
+    def _bound_count_wins(self) -> tuple[Any, Chooser]:
+        prober = OneByOne(self.n_arms, self.lanes)
+        state = Pinned(self.struct(), prober.struct())
+        return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1]), prober
