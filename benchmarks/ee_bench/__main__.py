@@ -1,0 +1,3 @@
+from ee_bench.cli import main
+
+main()

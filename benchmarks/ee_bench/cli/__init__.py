@@ -1,0 +1,22 @@
+"""The `ee-gym` command. Each subcommand has its own file, and imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from ee_bench.cli.compare import compare
+from ee_bench.cli.flags import ENV_FLAGS
+from ee_bench.cli.listing import list_all
+
+app = typer.Typer(help="Explore/exploit environments, agents and benchmarks.", no_args_is_help=True, add_completion=False)
+app.command("compare", context_settings=ENV_FLAGS)(compare)
+app.command("list")(list_all)
+
+
+def main() -> None:
+    """Run the command. Bad input ends it with one line, not a traceback."""
+    try:
+        app()
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

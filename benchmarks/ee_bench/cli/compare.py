@@ -1,0 +1,73 @@
+"""`ee-gym compare`."""
+
+import contextlib
+import importlib.util
+import runpy
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ee_bench.cli import flags
+
+
+def compare(
+    context: typer.Context,
+    agent: Annotated[
+        list[str] | None, typer.Option(help="An agent, as in ucb:c=1. Repeatable. By default, the environment's line-up.")
+    ] = None,
+    env: flags.Env = "Bandit-v0",
+    arms: flags.Arms = None,
+    means: flags.Means = None,
+    horizon: flags.Horizon = None,
+    log: flags.Log = None,
+    runs: Annotated[str | None, typer.Option(metavar="N", help="Episodes for each agent.")] = None,
+    seed: flags.Seed = 0,
+    update_every: Annotated[int, typer.Option(help="Give agents their rewards after every so many steps.")] = 1,
+    threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
+    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(help="A Python file to run first, which defines agents or environments.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the summary, the result and the figure.")] = Path("results"),
+) -> None:
+    """Rank agents by cumulative regret, and draw the curves."""
+    from rich.console import Console
+
+    import ee_bench
+    from ee_agents.specs import parse_value
+    from ee_bench.result import FILES
+    from ee_bench.tables import as_tables
+
+    options = flags.env_options(context.args, arms, means, horizon, log)
+    flags.require_writable(out)
+    for path in plugin or ():
+        runpy.run_path(str(path))
+    with _connect(cluster) as executor, flags.progress_bar("Preparing (compiles on first use)", "Playing") as progress:
+        result = ee_bench.compare(
+            env,
+            agent or None,
+            runs=None if runs is None else parse_value(runs),
+            seed=seed,
+            update_every=update_every,
+            threads=threads,
+            executor=executor,
+            device=device,
+            progress=progress,
+            **options,
+        )
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(as_tables(result))
+    result.save(out)
+    print(f"Wrote {', '.join(FILES)} to {out}")
+
+
+def _connect(address: str | None) -> Any:
+    if address is None:
+        return contextlib.nullcontext()
+    if importlib.util.find_spec("distributed") is None:
+        raise ImportError("--cluster needs Dask: in ee-gym's folder, run pip install '.[cluster]'")
+    from distributed import Client
+
+    return Client(address, timeout=10)

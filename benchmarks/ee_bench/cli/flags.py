@@ -1,0 +1,59 @@
+"""Flags and output that the subcommands share."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+# Flags that a command does not declare go to the environment.
+ENV_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+Env = Annotated[str, typer.Option(help="The environment. Its other options are flags too, as in --reward gaussian.")]
+Arms = Annotated[str | None, typer.Option(metavar="N", help="The number of arms.")]
+Means = Annotated[str | None, typer.Option(help="Fixed means, as in 0.1,0.5,0.6.")]
+Horizon = Annotated[str | None, typer.Option(metavar="N", help="Steps in each episode.")]
+Log = Annotated[Path | None, typer.Option(help="A click or impression log.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+
+
+def env_options(extra: list[str], arms: str | None, means: str | None, horizon: str | None, log: Any) -> dict[str, Any]:
+    """The environment's keywords, from the declared flags and from the `extra` ones, as --name value or --name=value."""
+    from ee_agents.specs import parse_options, parse_value
+
+    pairs, words = [], iter(extra)
+    for flag in words:
+        if not flag.startswith("--"):
+            raise ValueError(f"unexpected {flag!r}: write an option as --name value, and a list as 0.1,0.5")
+        value = None if "=" in flag else next(words, "--")
+        if value is not None and value.startswith("--"):
+            raise ValueError(f"the option {flag} is unknown or needs a value")
+        pairs.append(flag[2:] if value is None else f"{flag[2:]}={value}")
+    options = parse_options(pairs)
+    if means is not None:
+        listed = parse_value(re.sub(r"(?<=[\d.])\s+(?=[-\d.])", ",", means))
+        options["means"] = listed if isinstance(listed, tuple | list) else [listed]
+    options |= {name: parse_value(text) for name, text in (("n_arms", arms), ("horizon", horizon)) if text is not None}
+    return options | ({} if log is None else {"log": log})
+
+
+def require_writable(folder: Path) -> None:
+    """Fail now, not after the work is done."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ValueError(f"cannot write to {folder}: {existing} is not a writable folder")
+
+
+@contextlib.contextmanager
+def progress_bar(waiting: str, working: str) -> Iterator[Callable[[int, int], None]]:
+    """A callback that takes the work just done and the total. The bar says `waiting` until its first call."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(waiting, total=None)
+        yield lambda done, total: bar.update(task, description=working, advance=done, total=total)

@@ -1,0 +1,83 @@
+"""`compare`: play several agents on the same problems, with the same luck."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ee_bench.entrants import Entrant, enter
+from ee_bench.result import Result
+from ee_bench.runners.fused import Fused
+from ee_bench.runners.ordinary import Batched, Ordinary
+from ee_bench.runners.runner import Runner
+from ee_bench.scheduling import play_elsewhere, play_here
+from ee_bench.venue import Venue
+from ee_gym import checks
+
+MAX_PULLS = 10**14  # for each agent: days of a core at the fastest
+MAX_THREADS = 4096
+
+
+def compare(
+    env: str = "Bandit-v0",
+    agents: Any = None,
+    *,
+    runs: int | None = None,
+    seed: int = 0,
+    update_every: int = 1,
+    threads: int | None = None,
+    executor: Any = None,
+    device: str = "cpu",
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> Result:
+    """Play `runs` episodes of the environment `env`, which takes `options`, with each agent.
+
+    Args:
+        agents: names such as "ucb:c=1" or classes, or a dict from label to either or to `factory(env, seed)`. Any
+            object with `act` and `update` will do; a `Policy` is fused with the environment into one compiled loop.
+            By default, the environment's own line-up.
+        runs: by default, a number that suits the environment's cost.
+        seed: run i is the ordinary loop with `seed * 2**32 + i` as the seed of both environment and agent.
+        update_every: agents get their rewards in batches, after every so many steps.
+        threads: by default, all cores. No result depends on it.
+        executor: a `concurrent.futures` executor or a Dask client, to play the runs in place of the threads.
+        device: "cpu" or "cuda".
+        progress: called now and then, from any thread, with the pulls just played and the total to play.
+    """
+    seed = checks.integer("seed", seed, 0, 2**31 - 1)
+    update_every = checks.integer("update_every", update_every)
+    threads = checks.integer("threads", _cores() if threads is None else threads, 1, MAX_THREADS)
+    if checks.choice("device", device, ("cpu", "cuda")) == "cuda" and executor is not None:
+        raise ValueError("device='cuda' runs on this machine's GPU, and cannot be combined with an executor")
+    venue = Venue(env, options)
+    runs = checks.integer("runs", venue.default_runs if runs is None else runs, 1, checks.MAX_RUNS)
+    checks.integer("runs x horizon", runs * venue.horizon, 1, MAX_PULLS)
+    entrants = enter(agents, venue, [seed << 32, (seed << 32) + runs - 1])
+    checks.integer("runs x agents", runs * len(entrants), 1, checks.MAX_ENTRIES)
+    seeds = np.arange(seed << 32, (seed << 32) + runs, dtype=np.int64)
+    runners = [_runner(entrant, device)(venue, entrant, runs, update_every) for entrant in entrants]
+
+    def report(pulls: int) -> None:
+        if progress:
+            progress(pulls, runs * venue.horizon * len(entrants))
+
+    if executor is None:
+        tallies = play_here(runners, seeds, threads, report)
+    else:
+        tallies = play_elsewhere(runners, seeds, executor, report)
+    settings = {"runs": runs, "seed": seed, "update_every": update_every, "device": device, "options": options}
+    return Result.gather(venue, entrants, tallies, seeds, settings)
+
+
+def _runner(entrant: Entrant, device: str) -> type[Runner]:
+    if device == "cuda":
+        from ee_bench.runners.cuda import Cuda
+
+        return Cuda
+    return Fused if entrant.rebuild else Batched if entrant.batched else Ordinary
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,97 @@
+"""The fused loop on the CPU: a tile of runs goes through its whole horizon while it is in cache."""
+
+import time
+from typing import Any
+
+import numba
+import numpy as np
+from numpy import uint64
+
+from ee_agents.engine.choosers import across_lanes, make_chooser
+from ee_bench.runners.arena import Arena
+from ee_bench.runners.runner import Report, Runner, Tally
+from ee_gym.kernels.jit import compiled
+from ee_gym.kernels.simd import WIDTH
+from ee_gym.kernels.structs import type_of
+
+_SLICE = 0.05  # seconds between returns to Python, for the progress bar and Ctrl-C
+_BLOCK_WORK = 2_000_000  # scores: enough to dwarf a block's cost in Python
+
+
+def _loop_for(lanes: int) -> Any:
+    """The loop for tiles of a size that the compiler knows, which removes the loops over a single lane."""
+
+    @compiled(_nrt=False)
+    def play(state: Any, seeds: Any, final: Any, measure: int, sums: Any, start: int, stop: int) -> None:
+        """Steps `start` to `stop` of the tiles' episodes, laid end to end. Spare lanes repeat the last seed."""
+        arena, policy, chooser, problem = state
+        run, t, point = start // problem.horizon * lanes, start % problem.horizon, 0
+        while arena.marks[point] <= t:
+            point += 1
+        for _ in range(start, stop):
+            if t == 0:
+                for lane in range(lanes):
+                    arena.begin(policy, chooser, problem, uint64(lane), seeds[min(run + lane, len(seeds) - 1)])
+            arena.step(policy, chooser, problem, uint64(0), uint64(lanes), t)
+            t += 1
+            if t == arena.marks[point]:
+                real = uint64(min(lanes, len(seeds) - run))
+                for which in range(3):
+                    total = squares = 0.0
+                    for each in range(real):
+                        total += arena.totals[which, each]
+                        squares += arena.totals[which, each] * arena.totals[which, each]
+                    sums[point, which, 0] += total
+                    sums[point, which, 1] += squares
+                point += 1
+                if t == problem.horizon:
+                    for each in range(real):
+                        final[uint64(run) + each] = arena.totals[measure, each]
+                    run, t, point = run + lanes, 0, 0
+
+    return play
+
+
+_LOOPS = {lanes: _loop_for(lanes) for lanes in (1, 2 * WIDTH)}
+_ARGUMENTS = (numba.uint64[::1], numba.float64[::1], numba.int64, numba.float64[:, :, ::1], numba.int64, numba.int64)
+
+
+class Fused(Runner):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        task = self.entrant.task
+        wide = across_lanes(task.n_arms, 2 * WIDTH) and self.runs >= 20 and self.update_every <= 10_000
+        self.lanes = 2 * WIDTH if wide and not task.n_features else 1
+        self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
+        self._idle: list[tuple[Arena, Any, Any]] = []  # arenas that a finished block has left for the next
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}
+
+    def smallest_block(self) -> int:
+        return self.lanes * -(-_BLOCK_WORK // (self._work * self.venue.horizon))
+
+    def prepare(self) -> None:
+        self._idle.append(self._build())
+
+    def _build(self) -> tuple[Arena, Any, Any]:
+        arena = Arena(self, self.lanes, make_chooser(self.entrant.task.n_arms, self.lanes))
+        state = arena.structs()
+        return arena, state, _LOOPS[self.lanes].entry_point(type_of(state), *_ARGUMENTS)
+
+    def play(self, seeds: Any, report: Report) -> Tally:
+        try:
+            arena, state, loop = self._idle.pop()
+        except IndexError:
+            arena, state, loop = self._build()
+        tally, seeds = Tally.empty(self.venue, len(seeds)), np.ascontiguousarray(seeds, uint64)
+        steps, pulls = -(-len(seeds) // self.lanes) * self.venue.horizon, len(seeds) * self.venue.horizon
+        start, stride = 0, max(1, _BLOCK_WORK // self._work)
+        while start < steps:
+            stop, began = min(start + stride, steps), time.perf_counter()
+            loop(state, seeds, tally.final, 0 if self.venue.has_regret else 2, tally.sums, start, stop)
+            arena.check()
+            report(pulls * stop // steps - pulls * start // steps)
+            start, stride = stop, max(1, int(stride * min(8, _SLICE / (time.perf_counter() - began))))
+        self._idle.append((arena, state, loop))
+        return tally

@@ -1,0 +1,61 @@
+"""A result as tables for the terminal."""
+
+import io
+import math
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+from ee_bench.result import Result
+
+_HEADINGS = {"vs_best": "vs best (paired)", "low": "95% low", "high": "95% high"}
+_SHARES = {"best_pulls": ".1%", "click_rate": ".2%", "low": ".2%", "high": ".2%"}
+
+
+def as_tables(result: Result) -> Group:
+    """The ranking, any final metrics, and the environment's notes."""
+    rows = result.summary()
+    metrics = list(dict.fromkeys(name for own in result.metrics.values() for name in own))
+    columns = dict.fromkeys(name for row in rows for name in row if not name.endswith("_ci") and name not in metrics)
+    parts: list[Any] = [Text(result.title, "bold"), _table(rows, list(columns))]
+    if metrics:
+        parts += [Text("Final metrics", "bold"), _table(rows, ["agent", *metrics])]
+    if result.settings["has_regret"] and len(result.seeds) > 1:
+        parts.append(Text("± marks a 95% interval of the mean.", "dim"))
+    return Group(*parts, *map(Text, result.settings["notes"]))
+
+
+def as_text(result: Result) -> str:
+    text = io.StringIO()
+    Console(file=text, width=160, force_jupyter=False, color_system=None).print(as_tables(result))
+    return text.getvalue()
+
+
+def plus_minus(mean: float, half: float) -> str:
+    """A mean with as many decimals as its interval justifies."""
+    if math.isnan(mean):
+        return "-"
+    if not half > 0:
+        return f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
+    decimals = min(max(0, -math.floor(math.log10(half / 2))), 4)
+    return f"{mean:,.{decimals}f} ± {half:,.{decimals}f}"
+
+
+def _table(rows: list[dict[str, Any]], columns: list[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        heading = Text(_HEADINGS.get(column, column.replace("_", " ")))
+        table.add_column(heading, justify="left" if column == "agent" else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(row, column)) for column in columns))
+    return table
+
+
+def _cell(row: dict[str, Any], column: str) -> str:
+    value = row.get(column, "")
+    if f"{column}_ci" in row:
+        return plus_minus(value, row[f"{column}_ci"])
+    return format(value, _SHARES.get(column, "," if isinstance(value, int) else ""))
