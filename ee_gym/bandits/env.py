@@ -14,18 +14,18 @@ from ee_gym.bandits import rendering
 from ee_gym.bandits.episodes import Episodes
 from ee_gym.bandits.problem import make_problem
 from ee_gym.kernels.jit import compiled
-from ee_gym.kernels.structs import Bindable
+from ee_gym.kernels.structs import Bindable, unpack
 
 
 @compiled(nogil=False, _nrt=False)
 def _begin(state: Any, seed: int, episode: int) -> None:
-    episodes, problem = state[0]
+    episodes, problem = unpack(state)
     episodes.begin(problem, uint64(0), seed, episode)
 
 
 @compiled(nogil=False, _nrt=False)
 def _pull(state: Any, arm: int) -> Any:
-    episodes, problem = state[0]
+    episodes, problem = unpack(state)
     return episodes.pull(problem, uint64(0), uint64(arm))
 
 

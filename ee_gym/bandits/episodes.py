@@ -11,7 +11,7 @@ from ee_gym import checks
 from ee_gym.bandits.problem import Problem
 from ee_gym.kernels.maths import ONE, Int, Real, sqrt
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
-from ee_gym.kernels.structs import Bindable, Pinned, as_struct
+from ee_gym.kernels.structs import Bindable, Pinned, Struct
 
 OBSERVATIONS = ("stats", "last", "none")
 
@@ -49,7 +49,7 @@ class Episodes(Bindable):
 
     @cached_property
     def _bound_state(self) -> Pinned:
-        return Pinned(as_struct(self, ("begin", "pull")), self.problem.struct())
+        return Pinned(Struct(self, ("begin", "pull")), self.problem.struct())
 
     def bind(self, function: Any, *types: Any) -> Any:
         """`function`, with a pointer to (episodes, problem) as its first argument."""

@@ -11,7 +11,7 @@ from numpy import float64, uint64
 from ee_gym import checks
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, beta, normal, uniform
-from ee_gym.kernels.structs import as_struct
+from ee_gym.kernels.structs import Struct
 
 _NORMAL_BOUND = 7.0
 
@@ -114,7 +114,7 @@ class Problem:
         return problem
 
     def struct(self) -> Any:
-        return as_struct(self, ("start", "advance", "expected", "replaced", "payout"))
+        return Struct(self, ("start", "advance", "expected", "replaced", "payout"))
 
 
 def make_problem(problem: Any, options: dict[str, Any]) -> Problem:

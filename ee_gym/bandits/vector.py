@@ -14,7 +14,7 @@ from ee_gym.bandits import rendering
 from ee_gym.bandits.episodes import Episodes
 from ee_gym.bandits.problem import make_problem
 from ee_gym.kernels.jit import compiled
-from ee_gym.kernels.structs import Bindable
+from ee_gym.kernels.structs import Bindable, unpack
 from ee_gym.vector import MAX_COPIES, Info, LaneVectorEnv, Mask
 
 _INTS, _FLOATS, _FLAGS = numba.int64[::1], numba.float64[::1], numba.boolean[::1]
@@ -22,7 +22,7 @@ _INTS, _FLOATS, _FLAGS = numba.int64[::1], numba.float64[::1], numba.boolean[::1
 
 @compiled(_nrt=False)
 def _begin(state: Any, where: Any, seeds: Any, numbers: Any) -> None:
-    episodes, problem = state[0]
+    episodes, problem = unpack(state)
     for lane in range(uint64(len(where))):
         if where[lane]:
             episodes.begin(problem, lane, seeds[lane], numbers[lane])
@@ -31,7 +31,7 @@ def _begin(state: Any, where: Any, seeds: Any, numbers: Any) -> None:
 @compiled(_nrt=False)
 def _pull(state: Any, arms: Any, where: Any, rewards: Any, regrets: Any, ended: Any, replaced: Any) -> bool:
     """False, with nothing changed, if an arm is out of range."""
-    episodes, problem = state[0]
+    episodes, problem = unpack(state)
     invalid = False
     for lane in range(uint64(len(arms))):
         invalid |= uint64(arms[lane]) >= uint64(problem.n_arms)

@@ -11,11 +11,9 @@ import numba
 from numba.extending import register_jitable
 
 from ee_gym.kernels.fingerprint import fingerprint
+from ee_gym.kernels.inlining import INLINED
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# Inlined so that the caller's loop vectorises, and without Python wrappers, which take longer to build than the code.
-INLINED = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -76,7 +74,6 @@ def compiled(function: Any = None, **options: Any) -> Any:
 
 def _layout(kind: Any) -> tuple[Any, ...]:
     """A numba type with the field names of any named tuples in it, which its own name leaves out."""
-    kind = getattr(kind, "pointee", kind)
     members = kind.types if isinstance(kind, numba.types.BaseTuple) else ()
     return (str(kind), tuple(getattr(kind, "fields", ())), *map(_layout, members))
 

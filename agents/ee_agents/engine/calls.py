@@ -11,6 +11,7 @@ from ee_gym.checks import MAX_REWARD
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF
 from ee_gym.kernels.random import PROBE, stream
+from ee_gym.kernels.structs import unpack
 
 BROKEN, OVERRUN = -1, -2
 
@@ -23,7 +24,7 @@ def _see(policy: Any, lane: Any) -> None:
 @compiled(_nrt=False)
 def act(state: Any, out: Any, limit: int) -> int:
     """Choose for every lane. Returns BROKEN if a score is NaN, OVERRUN if a lane is at step `limit`, else 0."""
-    policy, chooser = state[0]
+    policy, chooser = unpack(state)
     lanes, first, status = uint64(len(out)), uint64(0), 0
     while first < lanes:  # after a partial reset, lanes are at different steps
         t, last = policy.t[first], first
@@ -40,7 +41,7 @@ def act(state: Any, out: Any, limit: int) -> int:
 @compiled(nogil=False, _nrt=False)
 def act_one(state: Any) -> int:
     """The only lane's arm, or BROKEN."""
-    policy, chooser = state[0]
+    policy, chooser = unpack(state)
     _see(policy, uint64(0))
     chooser.choose(policy, uint64(0), uint64(1), policy.t[0])
     policy.t[0] += 1
@@ -50,7 +51,7 @@ def act_one(state: Any) -> int:
 @compiled(_nrt=False)
 def update(state: Any, arms: Any, rewards: Any, where: Any) -> int:
     """Returns the first lane whose arm or reward is out of range, with nothing changed, or else -1."""
-    policy, _ = state[0]
+    policy, _ = unpack(state)
     for lane in range(len(arms)):
         if where[lane] and not (0 <= arms[lane] < policy.n_arms and policy.lowest <= rewards[lane] <= policy.highest):
             return lane
@@ -63,7 +64,7 @@ def update(state: Any, arms: Any, rewards: Any, where: Any) -> int:
 
 @compiled(nogil=False, _nrt=False)
 def update_one(state: Any, arm: int, reward: float) -> None:
-    policy, _ = state[0]
+    policy, _ = unpack(state)
     _see(policy, uint64(0))
     policy.learn(uint64(arm), uint64(0), reward)
 
@@ -71,7 +72,7 @@ def update_one(state: Any, arm: int, reward: float) -> None:
 @compiled(_nrt=False)
 def reset(state: Any, where: Any, arms: Any) -> None:
     """Forget the marked arms or, if `arms` is empty, begin the marked lanes anew."""
-    policy, chooser = state[0]
+    policy, chooser = unpack(state)
     for lane in range(uint64(len(where))):
         if where[lane] and not arms.size:
             chooser.begin(policy, lane)
@@ -84,7 +85,7 @@ def reset(state: Any, where: Any, arms: Any) -> None:
 @compiled(_nrt=False)
 def count_wins(state: Any, samples: int, wins: Any) -> None:
     """How often each arm has the best score, ties shared, on a random stream that `act` does not use."""
-    policy, chooser = state[0]
+    policy, chooser = unpack(state)
     arms = uint64(policy.n_arms)
     for lane in range(uint64(len(wins))):
         _see(policy, lane)
@@ -106,6 +107,6 @@ def count_wins(state: Any, samples: int, wins: Any) -> None:
 def features_fit(state: Any) -> bool:
     """Whether every feature is finite and within the limit."""
     fit = True
-    for value in state[0][0].features.flat:
+    for value in unpack(state)[0].features.flat:
         fit &= abs(value) <= MAX_REWARD
     return fit

@@ -14,7 +14,7 @@ from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import INF, ZERO, Int, Real
 from ee_gym.kernels.random import AGENT, Noise, below, episode_key, part, stream, unit, word
 from ee_gym.kernels.simd import WIDTH, vectorise
-from ee_gym.kernels.structs import as_struct
+from ee_gym.kernels.structs import Struct
 
 _TIE, _COIN, _OPENING = range(3)  # the words of a step's noise
 _LOWEST = float32(np.finfo(float32).min)
@@ -57,7 +57,7 @@ class Chooser:
         self.broken = np.zeros(1, bool)  # set if a score is NaN
 
     def struct(self) -> Any:
-        return as_struct(self, ("begin", "choose", "fill", "restrict"))
+        return Struct(self, ("begin", "choose", "fill", "restrict"))
 
     def begin(self, policy: Any, lane: Int) -> None:
         """Put a lane at the start of its episode."""
@@ -117,9 +117,9 @@ class Chooser:
 class OneByOne(Chooser):
     """One lane at a time, in plain loops: for few arms and few runs, and for a GPU thread."""
 
-    def __init__(self, n_arms: int, lanes: int) -> None:
+    def __init__(self, n_arms: int, lanes: int, order: str = "C") -> None:
         super().__init__(n_arms, lanes)
-        self.scores = checks.zeros((lanes, -(-n_arms // WIDTH) * WIDTH), float32) + np.nan
+        self.scores = checks.zeros((lanes, n_arms), float32, order)
 
     def pick(self, policy: Any, first: Int, last: Int, t: Int) -> None:
         for lane in range(first, last):
@@ -154,7 +154,7 @@ class AlongArms(OneByOne):
 
     def __init__(self, n_arms: int, lanes: int) -> None:
         super().__init__(n_arms, lanes)
-        self.scores = self.scores[:1].copy()
+        self.scores = np.full((1, -(-n_arms // WIDTH) * WIDTH), np.nan, float32)
         self.scratch = np.zeros(self.scores.size // WIDTH, uint32)
 
     def row(self, lane: Int) -> Int:

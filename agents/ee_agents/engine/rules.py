@@ -10,7 +10,7 @@ from ee_agents.engine.choosers import across_lanes
 from ee_gym import checks
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise
-from ee_gym.kernels.structs import as_struct
+from ee_gym.kernels.structs import Struct
 
 _RULES = ("score", "learn", "forget", "restart", "exploration", "untried", "see", "played")
 
@@ -92,4 +92,4 @@ class Rules(Agent):
         for rule in _RULES[:3]:
             if getattr(type(self), rule) is getattr(Rules, rule):
                 raise TypeError(f"{type(self).__name__} must define {rule}()")
-        return as_struct(self, _RULES)
+        return Struct(self, _RULES)

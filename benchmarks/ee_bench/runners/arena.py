@@ -10,7 +10,7 @@ from ee_bench.runners.runner import Runner
 from ee_gym import checks
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
-from ee_gym.kernels.structs import as_struct
+from ee_gym.kernels.structs import Struct
 
 
 class Arena:
@@ -31,7 +31,7 @@ class Arena:
 
     def structs(self) -> tuple[Any, ...]:
         """(arena, policy, chooser, problem), for compiled code."""
-        own = as_struct(self, ("begin", "step"))
+        own = Struct(self, ("begin", "step"))
         return own, self._policy.struct(), self._chooser.struct(), self._problem.struct()
 
     def check(self) -> None:

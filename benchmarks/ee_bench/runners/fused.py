@@ -12,7 +12,7 @@ from ee_bench.runners.arena import Arena
 from ee_bench.runners.runner import Report, Runner, Tally
 from ee_gym.kernels.jit import compiled
 from ee_gym.kernels.simd import WIDTH
-from ee_gym.kernels.structs import type_of
+from ee_gym.kernels.structs import Pinned, unpack
 
 _SLICE = 0.05  # seconds between returns to Python, for the progress bar and Ctrl-C
 _BLOCK_WORK = 2_000_000  # scores: enough to dwarf a block's cost in Python
@@ -24,7 +24,7 @@ def _loop_for(lanes: int) -> Any:
     @compiled(_nrt=False)
     def play(state: Any, seeds: Any, final: Any, measure: int, sums: Any, start: int, stop: int) -> None:
         """Steps `start` to `stop` of the tiles' episodes, laid end to end. Spare lanes repeat the last seed."""
-        arena, policy, chooser, problem = state
+        arena, policy, chooser, problem = unpack(state)
         run, t, point = start // problem.horizon * lanes, start % problem.horizon, 0
         while arena.marks[point] <= t:
             point += 1
@@ -63,7 +63,7 @@ class Fused(Runner):
         wide = across_lanes(task.n_arms, 2 * WIDTH) and self.runs >= 20 and self.update_every <= 10_000
         self.lanes = 2 * WIDTH if wide and not task.n_features else 1
         self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
-        self._idle: list[tuple[Arena, Any, Any]] = []  # arenas that a finished block has left for the next
+        self._idle: list[tuple[Arena, Any]] = []  # arenas that a finished block has left for the next
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle": []}
@@ -74,24 +74,23 @@ class Fused(Runner):
     def prepare(self) -> None:
         self._idle.append(self._build())
 
-    def _build(self) -> tuple[Arena, Any, Any]:
+    def _build(self) -> tuple[Arena, Any]:
         arena = Arena(self, self.lanes, make_chooser(self.entrant.task.n_arms, self.lanes))
-        state = arena.structs()
-        return arena, state, _LOOPS[self.lanes].entry_point(type_of(state), *_ARGUMENTS)
+        return arena, Pinned(*arena.structs()).bind(_LOOPS[self.lanes], *_ARGUMENTS)
 
     def play(self, seeds: Any, report: Report) -> Tally:
         try:
-            arena, state, loop = self._idle.pop()
+            arena, loop = self._idle.pop()
         except IndexError:
-            arena, state, loop = self._build()
+            arena, loop = self._build()
         tally, seeds = Tally.empty(self.venue, len(seeds)), np.ascontiguousarray(seeds, uint64)
         steps, pulls = -(-len(seeds) // self.lanes) * self.venue.horizon, len(seeds) * self.venue.horizon
         start, stride = 0, max(1, _BLOCK_WORK // self._work)
         while start < steps:
             stop, began = min(start + stride, steps), time.perf_counter()
-            loop(state, seeds, tally.final, 0 if self.venue.has_regret else 2, tally.sums, start, stop)
+            loop(seeds, tally.final, 0 if self.venue.has_regret else 2, tally.sums, start, stop)
             arena.check()
             report(pulls * stop // steps - pulls * start // steps)
             start, stride = stop, max(1, int(stride * min(8, _SLICE / (time.perf_counter() - began))))
-        self._idle.append((arena, state, loop))
+        self._idle.append((arena, loop))
         return tally
