@@ -32,7 +32,7 @@ class Auto(Agent, name="auto"):
     tastes emerge sooner, and the later blocks restore the rest.
     """
 
-    raw_reward = True
+    raw_reward = thread_safe = True
 
     def __init__(
         self, env: Any, seed: Any = None, *, informed: bool = True, stir: int = 4, stir_until: float = 0.4

@@ -9,9 +9,11 @@ import numpy as np
 
 from ee_gym import checks
 from ee_gym.retrieval.dataset import Dataset, load_dataset, world_dataset
-from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode, Training
+from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe, parse_recipes
+from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import check_size
+from ee_gym.retrieval.trainer import Training
 from ee_gym.retrieval.world import World
 
 HORIZON, LONGEST_DEFAULT, MAX_HORIZON = 100, 1000, 10**7
@@ -61,9 +63,9 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
         recipes: Sequence[str | Recipe] | str | None = None,
         horizon: int | None = None,
         dim: int = Training.dim,
-        epochs: float = Training.epochs,
-        learning_rate: float = Training.learning_rate,
-        weight_decay: float = Training.weight_decay,
+        epochs: float | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
         k: int = Training.k,
         n_users: int = World.n_users,
         n_items: int = World.n_items,
@@ -81,7 +83,8 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
             raise ValueError("n_users, n_items, n_impressions and click_rate describe a synthetic world, not a log")
         reading = dict(zip(READING, (columns, time_format, test_log, split_seed), strict=True))
         self.data: Dataset | None = self.prepare({"log": log, "recipes": wanted, **reading})["log"]
-        self.methods, self.notes = _supported(wanted, self.data)
+        self.methods, self.notes = supported(wanted, self.data.rows) if self.data else (wanted, ())
+        self.notes += self.data.notes if self.data else ()
         self.recipes = self.action_names = tuple(recipe.name for recipe in self.methods)
         self.lineup = (*self.recipes, "random", "thompson", "auto")
 
@@ -94,11 +97,13 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
         needed = self.training.steps(clicks)
         self.horizon = horizon or min(max(HORIZON, needed), LONGEST_DEFAULT)
         if self.horizon < needed:
-            share = epochs * self.horizon / needed
             self.notes += (
-                f"{self.horizon:,} steps hold only {share:.2g} epochs; horizon={needed} holds all {epochs:g}.",
+                f"{self.horizon:,} steps hold {self.horizon / needed:.0%} of the epochs; all need {needed:,}.",
             )
-        self.default_runs = int(np.clip(2400 / self.horizon / (1 + clicks / self.horizon / 200), 2, 16))
+        run_seconds = self.horizon * (
+            0.003 + 0.6e-6 * self.training.block(clicks, self.horizon)
+        )  # roughly, on one core
+        self.default_runs = int(np.clip(100 / run_seconds / len(self.lineup), 2, 16))
 
         self.action_space = gym.spaces.Discrete(len(self.recipes))
         width = self.global_features + self.arm_features * len(self.recipes)
@@ -118,7 +123,7 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
                 raise ValueError(f"{next(iter(reading))} needs log= to be a path or a data frame")
             return rest
         data = load_dataset(log, **reading)
-        for recipe in _supported(parse_recipes(options.get("recipes") or DEFAULT_RECIPES), data)[0]:
+        for recipe in supported(parse_recipes(options.get("recipes") or DEFAULT_RECIPES), data.rows)[0]:
             data.rows.plan(recipe)
         return {**rest, "log": data}
 
@@ -147,15 +152,13 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
         """There is nothing to draw; `ee-gym compare` plots a run."""
 
 
-def _supported(recipes: tuple[Recipe, ...], data: Dataset | None) -> tuple[tuple[Recipe, ...], tuple[str, ...]]:
-    """The recipes that a log can support, and notes on the others. A world supports them all."""
-    if data is None:
-        return recipes, ()
+def supported(recipes: tuple[Recipe, ...], rows: TrainingRows) -> tuple[tuple[Recipe, ...], tuple[str, ...]]:
+    """The recipes that a log can support, and notes on the others."""
     groups = defaultdict(list)
     for recipe in recipes:
-        groups[data.rows.obstacle(recipe)].append(recipe)
+        groups[rows.obstacle(recipe)].append(recipe)
     usable = tuple(groups.pop(None, ()))
     notes = tuple(f"Left out {', '.join(r.name for r in group)}: {reason}." for reason, group in groups.items())
     if not usable:
         raise ValueError(f"no recipe is left. {' '.join(notes)}")
-    return usable, data.notes + notes
+    return usable, notes

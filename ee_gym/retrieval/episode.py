@@ -1,52 +1,19 @@
 """One training run, with its reward, observation and regret."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ee_gym import checks
 from ee_gym.retrieval.dataset import Dataset
 from ee_gym.retrieval.ranking import top_items
 from ee_gym.retrieval.recipes import Recipe
-from ee_gym.retrieval.towers import MAX_DIM, scores
-from ee_gym.retrieval.trainer import Trainer
+from ee_gym.retrieval.towers import scores
+from ee_gym.retrieval.trainer import Trainer, Training
 
 GLOBAL_FEATURES = ("progress", "loss", "validation score", "last gain")
 RECIPE_FEATURES = ("use", "recent gain", "recency")
-MAX_BLOCK = 32_768  # positives in one step, whatever the log's size
-MAX_K = 1000
 TEST_SCORES = 4_000_000  # user-item scores that measuring regret may cost per step, on average
-
-
-@dataclass(frozen=True)
-class Training:
-    """How a run trains. The step size falls linearly from `learning_rate` to zero."""
-
-    dim: int = 64
-    epochs: float = 30
-    learning_rate: float = 0.06
-    weight_decay: float = 0.09
-    k: int = 20
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dim", checks.integer("dim", self.dim, 1, MAX_DIM))
-        object.__setattr__(self, "k", checks.integer("k", self.k, 1, MAX_K))
-        checks.positive("epochs", self.epochs, 10_000)
-        checks.positive("learning_rate", self.learning_rate)
-        checks.number("weight_decay", self.weight_decay, 0, 10)
-
-    def block(self, clicks: int, horizon: int) -> int:
-        """The positives in each of `horizon` steps."""
-        return min(math.ceil(self.epochs * clicks / horizon), MAX_BLOCK)
-
-    def steps(self, clicks: int) -> int:
-        """The fewest steps that hold all the epochs."""
-        return math.ceil(self.epochs * clicks / MAX_BLOCK)
-
-    def rate(self, step: int, horizon: int) -> float:
-        return self.learning_rate * (1 - step / horizon)
 
 
 class Episode:
@@ -59,7 +26,7 @@ class Episode:
             raise ValueError(f"{data} has too few clicks to hold any out for validation: a new pair must be among them")
         self.data, self.validation, self.recipes = data, data.validation, recipes
         self.training, self.horizon, self.regret = training, horizon, regret
-        self.trainer = Trainer(data.rows, training.dim, training.weight_decay, rng)
+        self.trainer = Trainer(data.rows, training, rng)
         self.steps, self.quality = 0, 0.0
         self.score = self.validation.smooth_recall(self.trainer.towers, training.k)
         self._test_every = math.ceil(len(data.test.users) * data.rows.n_items / TEST_SCORES)
@@ -76,10 +43,8 @@ class Episode:
 
     def step(self, action: int) -> tuple[float, dict[str, Any]]:
         """Train one block. Returns the gain in the validation score, and the info."""
-        training = self.training
-        block = training.block(len(self.data.rows.positives), self.horizon)
-        loss = self.trainer.train(self.recipes[action], block, training.rate(self.steps, self.horizon))
-        score = self.validation.smooth_recall(self.trainer.towers, training.k)
+        loss = self.trainer.step(self.recipes[action], self.steps, self.horizon)
+        score = self.validation.smooth_recall(self.trainer.towers, self.training.k)
         gain, self.score = score - self.score, score
         self.steps += 1
         self._record(action, loss, gain)

@@ -32,7 +32,7 @@ def user_items(users: Any, items: Any, n_users: int, n_items: int) -> UserItems:
         raise ValueError(f"got {len(users)} users and {len(items)} items")
     starts = np.concatenate([[0], np.cumsum(np.bincount(users, minlength=n_users))])
     ordered = (np.sort(pair_keys(users, items)) & 0xFFFFFFFF).astype(np.int32)
-    lists = UserItems(starts, ordered, np.zeros(len(ordered), uint32), int(n_items), 32 / n_items)
+    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, uint32), int(n_items), 32 / n_items)
     _fill_sketch(lists)
     return lists
 
@@ -71,18 +71,29 @@ def position(items: Any, start: Int, stop: Int, item: Int) -> Int:
     """The first place in the ordered `items[start:stop]` that holds `item` or more."""
     while start < stop:
         middle = (start + stop) >> 1
-        start, stop = (middle + 1, stop) if items[middle] < item else (start, middle)
+        below = -int64(items[np.uint64(middle)] < item)  # as a mask, since a branch here could not be predicted
+        start, stop = start + ((middle + 1 - start) & below), middle + ((stop - middle) & below)
     return start
 
 
 @kernel
-def has(lists: UserItems, start: Int, stop: Int, item: Int) -> bool:
-    """Whether `item` is in the list that spans [start, stop)."""
-    if start == stop:
-        return False
+def span(lists: UserItems, user: Int) -> tuple[Int, Int]:
+    """Where a user's list starts and stops."""
+    return lists.starts[uint32(user)], lists.starts[uint32(user + 1)]
+
+
+@kernel
+def may_have(lists: UserItems, user: Int, item: Int) -> Int:
+    """0 if the item is surely not in the user's list, and otherwise 1. It takes no branch."""
+    start, stop = span(lists, user)
     bit = _bit(lists, start, stop - start, item)
-    if not lists.sketch[np.uint64(bit >> 5)] >> (bit & 31) & 1:
-        return False
+    return lists.sketch[np.uint64(bit >> 5)] >> (bit & 31) & (stop > start)
+
+
+@kernel
+def confirm(lists: UserItems, user: Int, item: Int) -> bool:
+    """Whether an item that the user may have is in their list."""
+    start, stop = span(lists, user)
     if (stop - start) * 31 >= lists.n_items:  # no two items share a bit
         return True
     return lists.items[position(lists.items, start, stop - 1, item)] == item
@@ -91,7 +102,7 @@ def has(lists: UserItems, start: Int, stop: Int, item: Int) -> bool:
 @compiled
 def _fill_sketch(lists: UserItems) -> None:
     for user in range(len(lists.starts) - 1):
-        start, stop = lists.starts[user], lists.starts[user + 1]
+        start, stop = span(lists, user)
         for entry in range(start, stop):
             bit = _bit(lists, start, stop - start, lists.items[entry])
             lists.sketch[bit >> 5] |= uint32(1 << (bit & 31))
@@ -102,5 +113,7 @@ def contains(lists: UserItems, users: Any, items: Any) -> np.ndarray:
     """Whether each user's list holds the item beside them."""
     found = np.empty(len(users), np.bool_)
     for row in range(len(users)):
-        found[row] = items[row] >= 0 and has(lists, lists.starts[users[row]], lists.starts[users[row] + 1], items[row])
+        found[row] = (
+            items[row] >= 0 and may_have(lists, users[row], items[row]) and confirm(lists, users[row], items[row])
+        )
     return found

@@ -25,7 +25,7 @@ WORDS: dict[str, dict[str, Any]] = {
     "stacked": {"noise": "piecewise", "real": 1, "subsample": True, "spies": True, "fuzzy": 0.2, "nce": True},
     "softmax": {"softmax": True},
 }
-DEFAULT_RECIPES = tuple(word for word in WORDS if word != "softmax")
+DEFAULT_RECIPES = (*(word for word in WORDS if word != "softmax"), "popularity+mixed")
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ from numpy import float32, uint32
 
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, ONE, ZERO, Int, Real, exp
-from ee_gym.retrieval.simd import WIDTH, load, prefetch, splat, store
-from ee_gym.retrieval.towers import Towers, score, scores
+from ee_gym.retrieval.simd import WIDTH, load, splat, store
+from ee_gym.retrieval.towers import Towers, fetch_ahead, score, scores
 
 BATCH = 8  # samples scored together, so that their exponentials fill vector registers
 ITEM_DECAY = 1 / 3  # an item's weight decay, as a share of a user's: each sample holds several items
 BIAS_RATE = 0.3  # the biases' step, as a share of the embeddings'
-_CACHED = 1 << 20  # the entries of a model small enough to stay in cache
 
 
 class Block(NamedTuple):
@@ -35,19 +34,20 @@ def mean_loss(towers: Towers, block: Block, rows: int = 128) -> float:
     return float(np.mean(np.logaddexp(0, logits).sum(axis=1) - labels * logits[:, 0]))
 
 
-@compiled
 def descend(towers: Towers, block: Block, rate: float, decay: float) -> float:
     """One step on each sample, with weight decay on the rows that it touches. Returns the mean squared score."""
+    values = np.zeros((BATCH, block.items.shape[1]), float32)
+    return _descend(towers, block, rate, decay, values, values.ravel())
+
+
+@compiled(_nrt=False)
+def _descend(towers: Towers, block: Block, rate: float, decay: float, values: Any, flat: Any) -> float:
     rows, slots = block.items.shape
-    flat = np.zeros(BATCH * slots, float32)
-    values = flat.reshape(BATCH, slots)
-    large = towers.users.size + towers.items.size > _CACHED
     squares = ZERO
     for first in range(0, rows, BATCH):
         count = min(BATCH, rows - first)
         for row in range(count):
-            if large and first + row + BATCH < rows:
-                _fetch(towers, block, first + row + BATCH)
+            fetch_ahead(towers, block.users, block.items, first + row)
             for slot in range(slots):
                 item = block.items[first + row, slot]
                 values[row, slot] = -INF
@@ -94,11 +94,3 @@ def _update(towers: Towers, block: Block, sample: Int, slopes: Any, row: Int, sh
     for slot in range(slopes.shape[1]):
         if block.items[sample, slot] >= 0:
             towers.bias[uint32(block.items[sample, slot])] -= float32(BIAS_RATE) * slopes[row, slot]
-
-
-@kernel
-def _fetch(towers: Towers, block: Block, sample: Int) -> None:
-    for column in range(0, towers.users.shape[1], 16):
-        prefetch(towers.users, block.users[sample], column)
-        for slot in range(block.items.shape[1]):
-            prefetch(towers.items, block.items[sample, slot], column)

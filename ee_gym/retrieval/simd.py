@@ -47,10 +47,11 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """The address of `matrix[row, column]`, the first three arguments."""
-    matrix = context.make_array(signature.args[0])(context, builder, args[0])
-    index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
-    return cgutils.get_item_pointer(context, builder, signature.args[0], matrix, index, wraparound=False)
+    """The address of `array[row, column]`, the first three arguments. A flat array has no use for the column."""
+    kind = signature.args[0]
+    index = [context.cast(builder, args[1 + axis], signature.args[1 + axis], types.intp) for axis in range(kind.ndim)]
+    array = context.make_array(kind)(context, builder, args[0])
+    return cgutils.get_item_pointer(context, builder, kind, array, index, wraparound=False)
 
 
 @intrinsic

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ee_gym.logs import ClickLog
-from ee_gym.retrieval.lists import NONE, distinct, pair_keys
+from ee_gym.retrieval.lists import NONE, pair_keys
 
 
 def hold_out(log: ClickLog, share: float, seed: int) -> tuple[ClickLog, ClickLog]:
@@ -23,10 +23,12 @@ def hold_out(log: ClickLog, share: float, seed: int) -> tuple[ClickLog, ClickLog
         held = log.time >= cut if cut > moments[0] else log.time > cut
     else:
         keys = pair_keys(log.users[clicks], log.items[clicks])
-        pairs = distinct(keys)
-        chosen = np.random.default_rng(seed).permutation(len(pairs)) < min(_count(share, len(pairs)), len(pairs) - 1)
+        order = np.argsort(keys)
+        pair = np.cumsum(np.diff(keys[order], prepend=-1) != 0) - 1  # each click's pair, numbered in order
+        pairs = int(pair[-1]) + 1
+        chosen = np.random.default_rng(seed).permutation(pairs) < min(_count(share, pairs), pairs - 1)
         held = np.zeros(len(log.users), bool)
-        held[clicks] = chosen[np.searchsorted(pairs, keys)]
+        held[clicks[order]] = chosen[pair]
     return log.take(~held), log.take(held & log.clicked)
 
 
@@ -47,7 +49,7 @@ def without_unused_ids(log: ClickLog) -> ClickLog:
 
 
 def under_ids(log: ClickLog, known: ClickLog) -> ClickLog:
-    """The clicks of `log` in the codes of `known`. Unknown users are dropped, and an unknown item is one past the last."""
+    """The clicks of `log` in the codes of `known`. Unknown users are dropped; an unknown item is one past the last."""
     users = _translate(log.user_ids, known.user_ids, NONE)[log.users]
     items = _translate(log.item_ids, known.item_ids, len(known.item_ids))[log.items]
     recoded = replace(log, user_ids=known.user_ids, item_ids=known.item_ids, users=users, items=items)

@@ -6,11 +6,12 @@ import numpy as np
 
 from ee_gym import checks
 from ee_gym.kernels.jit import compiled, kernel
-from ee_gym.kernels.maths import Int, Real
-from ee_gym.retrieval.simd import WIDTH, aligned_zeros, load, padded, splat, total
+from ee_gym.kernels.maths import INF, Int, Real
+from ee_gym.retrieval.simd import WIDTH, aligned_zeros, load, padded, prefetch, splat, total
 
 MAX_DIM = 1024
 INITIAL_NORM = 0.32
+_CACHED, _AHEAD = 1 << 20, 8
 
 
 class Towers(NamedTuple):
@@ -26,8 +27,8 @@ def check_size(n_users: int, n_items: int, dim: int, copies: int = 1) -> None:
     entries = copies * (n_users + n_items) * padded(dim)
     if entries > 4 * checks.MAX_ENTRIES:
         raise ValueError(
-            f"{copies:,} model(s) of {n_users:,} users and {n_items:,} items at dim={dim} need {entries * 4e-9:,.0f} GB, "
-            f"and the limit is {checks.MAX_ENTRIES * 16e-9:.0f} GB"
+            f"{copies:,} model(s) of {n_users:,} users and {n_items:,} items at dim={dim} "
+            f"need {entries * 4e-9:,.0f} GB, and the limit is {checks.MAX_ENTRIES * 16e-9:.0f} GB"
         )
 
 
@@ -58,11 +59,29 @@ def score(towers: Towers, user: Int, item: Int) -> Real:
     return total(product) + towers.bias[np.uint32(item)]
 
 
-@compiled
+@kernel
+def fetch_ahead(towers: Towers, users: Any, items: Any, row: Int) -> None:
+    """Start fetching what a later row will need, if the model is too large to stay in cache."""
+    row += _AHEAD
+    if towers.users.size + towers.items.size > _CACHED and row < len(users):
+        for slot in range(items.shape[1]):
+            prefetch(towers.bias, items[row, slot], 0)
+        for column in range(0, towers.users.shape[1], 16):
+            prefetch(towers.users, users[row], column)
+            for slot in range(items.shape[1]):
+                prefetch(towers.items, items[row, slot], column)
+
+
 def scores(towers: Towers, users: Any, items: Any) -> np.ndarray:
     """Each user's score for each item in their row of `items`; minus infinity where the row has none."""
     result = np.empty(items.shape, np.float32)
-    for row in range(len(users)):
-        for slot in range(items.shape[1]):
-            result[row, slot] = score(towers, users[row], items[row, slot]) if items[row, slot] >= 0 else -np.inf
+    _fill_scores(towers, users, items, result)
     return result
+
+
+@compiled(_nrt=False)
+def _fill_scores(towers: Towers, users: Any, items: Any, out: Any) -> None:
+    for row in range(len(users)):
+        fetch_ahead(towers, users, items, row)
+        for slot in range(items.shape[1]):
+            out[row, slot] = score(towers, users[row], items[row, slot]) if items[row, slot] >= 0 else -INF

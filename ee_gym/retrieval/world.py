@@ -91,7 +91,7 @@ class World:
             ads = np.sort(budgets.draw(len(requests) * ELIGIBLE, int(rng.integers(2**63))).reshape(-1, ELIGIBLE))
             ads[:, 1:][ads[:, 1:] == ads[:, :-1]] = NONE  # an ad runs once in a request
             lists.append(np.empty((len(requests), LISTED), np.int32))
-            fill_hardest(auction, requests, ads, lists[-1], 0, LISTED)
+            fill_hardest(auction, requests, ads, lists[-1], range(LISTED))
         return np.concatenate(lists)
 
 

@@ -9,10 +9,13 @@ from ee_gym import checks
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import below, mix64
-from ee_gym.retrieval.lists import NONE, UserItems, codes, has
+from ee_gym.retrieval.lists import NONE, UserItems, codes, confirm, may_have, span
+from ee_gym.retrieval.simd import prefetch
 
 TRIES = 32  # after so many of a user's own clicks in a row, draw uniformly from the rest
 TAIL = -1  # in the alias table, stands for the whole tail
+_CACHED, _AHEAD = 1 << 15, uint64(16)  # in a larger catalogue, tables are fetched so many draws early
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Distribution(NamedTuple):
@@ -31,14 +34,14 @@ class Distribution(NamedTuple):
         if clicks.n_items != self.n_items:
             raise ValueError(f"the clicks are among {clicks.n_items} items, and the distribution has {self.n_items}")
         out = np.empty((len(users), k), int32)
-        fill_negatives(self, clicks, codes("users", users, len(clicks.starts) - 1), out, 0, k, uint64(seed))
+        fill_negatives(self, clicks, codes("users", users, len(clicks.starts) - 1), out, range(k), seed)
         return out
 
     def probabilities(self) -> np.ndarray:
         """q, each item's chance of being drawn."""
         first = self.table[:, 0] / (2**31 - 1)
         mass = np.bincount(self.table[:, 1:].T.ravel() - TAIL, np.append(first, 1 - first), self.n_items + 1)
-        mass[1:][self.tail] += mass[0] / max(len(self.tail), 1)
+        np.add.at(mass, self.tail - TAIL, mass[0] / max(len(self.tail), 1))
         return mass[1:] / len(self.table)
 
 
@@ -56,6 +59,11 @@ def distribution(weights: Any, in_tail: Any = False) -> Distribution:
 
 def uniform(n_items: int) -> Distribution:
     return distribution(np.ones(n_items), True)
+
+
+def in_batch(positives: Any, n_items: int) -> Distribution:
+    """The positive of any row in a batch. A row's own is rejected with the rest of its user's clicks."""
+    return Distribution(np.array([[2**31 - 1, TAIL, TAIL]], int32), codes("positives", positives, n_items), n_items)
 
 
 def popularity(counts: Any, power: float = 0.5) -> Distribution:
@@ -86,15 +94,20 @@ def _alias_table(entries: Any, mass: Any) -> np.ndarray:
 @kernel
 def random_bits(key: Int, counter: Int) -> Int:
     """The `counter`-th output of SplitMix64, started from `key`."""
-    return mix64(key + uint64(counter) * uint64(0x9E3779B97F4A7C15))
+    return mix64(key + uint64(counter) * uint64(_GOLDEN))
+
+
+@kernel
+def _bucket(noise: Distribution, bits: Int) -> Int:
+    return below(bits >> uint64(32), len(noise.table))
 
 
 @kernel
 def _item(noise: Distribution, bits: Int) -> Int:
-    bucket = below(bits >> uint64(32), len(noise.table))
+    bucket = _bucket(noise, bits)
     item = noise.table[bucket, uint32(1 + (int64(bits & uint64(2**31 - 1)) > noise.table[bucket, 0]))]
     if len(noise.tail):
-        other = noise.tail[below(mix64(bits) >> uint64(32), len(noise.tail))]
+        other = noise.tail[below((bits * uint64(_GOLDEN)) >> uint64(32), len(noise.tail))]
         item ^= (item ^ other) & (item >> 31)  # `other` if item is TAIL; a branch here could not be predicted
     return item
 
@@ -107,28 +120,50 @@ def _draw(noise: Distribution, size: int, seed: Int) -> np.ndarray:
     return items
 
 
-@compiled
-def fill_negatives(
-    noise: Distribution, clicks: UserItems, users: Any, out: Any, first: int, last: int, seed: Int
+def fill_negatives(noise: Distribution, clicks: UserItems, users: Any, out: Any, slots: range, seed: Int) -> None:
+    """Fill these slots of `out` with draws that the row's user has not clicked. Nothing is checked."""
+    pending = np.empty((len(users) * len(slots), 2), uint32)
+    _fill(noise, clicks, users, out, slots.start, slots.stop, uint64(seed), pending)
+
+
+@compiled(_nrt=False)
+def _fill(
+    noise: Distribution, clicks: UserItems, users: Any, out: Any, first: int, last: int, seed: Int, pending: Any
 ) -> None:
-    """Fill `out[:, first:last]` with draws that the row's user has not clicked."""
-    key, counter = mix64(seed), 0
+    """Draws in rounds over the (row, slot) places still pending, which keeps rejection free of branches."""
+    key, drawn, count = mix64(seed), uint64(0), uint64(0)
     for row in range(len(users)):
-        start, stop = clicks.starts[users[row]], clicks.starts[users[row] + 1]
-        slot, limit = first, counter + TRIES * (last - first)
-        while slot < last and counter < limit:
-            counter += 1
-            item = _item(noise, random_bits(key, counter))
-            out[row, slot] = item
-            slot += not has(clicks, start, stop, item)
-        for unfilled in range(slot, last):
-            counter += 1
-            out[row, unfilled] = _any_other(clicks, start, stop, random_bits(key, counter))
+        for slot in range(first, last):
+            count = _keep(pending, count, row, slot, 1)
+    for _ in range(TRIES):
+        suspects = uint64(0)
+        for index in range(count):
+            if clicks.n_items > _CACHED and index + _AHEAD < count:
+                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + index + _AHEAD)), 0)
+                prefetch(clicks.sketch, clicks.starts[users[pending[index + _AHEAD, 0]]], 0)
+                prefetch(clicks.starts, users[pending[min(index + _AHEAD + _AHEAD, count - uint64(1)), 0]], 0)
+            row, slot = pending[index, 0], pending[index, 1]
+            out[row, slot] = item = _item(noise, random_bits(key, drawn + index))
+            suspects = _keep(pending, suspects, row, slot, may_have(clicks, users[row], item))
+        drawn, count = drawn + count, uint64(0)
+        for index in range(suspects):
+            row, slot = pending[index, 0], pending[index, 1]
+            count = _keep(pending, count, row, slot, confirm(clicks, users[row], out[row, slot]))
+    for index in range(count):
+        row, slot = pending[index, 0], pending[index, 1]
+        out[row, slot] = _any_other(clicks, users[row], random_bits(key, drawn + index))
 
 
 @kernel
-def _any_other(clicks: UserItems, start: Int, stop: Int, bits: Int) -> Int:
+def _keep(pending: Any, count: Int, row: Int, slot: Int, wanted: Int) -> Int:
+    pending[count, 0], pending[count, 1] = row, slot
+    return count + uint64(wanted)
+
+
+@kernel
+def _any_other(clicks: UserItems, user: Int, bits: Int) -> Int:
     """A uniform draw from the items outside a list of distinct items."""
+    start, stop = span(clicks, user)
     item = int64(below(bits >> uint64(32), max(clicks.n_items - (stop - start), 0)))
     for entry in range(start, stop):
         item += clicks.items[entry] <= item
