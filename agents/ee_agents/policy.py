@@ -137,7 +137,7 @@ class Policy(Bindable, Rules):
 
     @cached_property
     def _bound_chooser(self) -> Chooser:
-        return make_chooser(self.n_arms, self.lanes)
+        return make_chooser(self)
 
     @cached_property
     def _bound_state(self) -> Pinned:
@@ -169,6 +169,6 @@ class Policy(Bindable, Rules):
 
     @cached_property
     def _bound_count_wins(self) -> tuple[Any, Chooser]:
-        prober = OneByOne(self.n_arms, self.lanes)
+        prober = OneByOne(self)
         state = Pinned(self.struct(), prober.struct())
         return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1]), prober

@@ -51,7 +51,8 @@ class Entrant:
             rebuild = partial(type(probe), **probe.options)
             ends = () if kind is type(probe) else (int(seeds[0]), int(seeds[-1]))
             if all(_same(self.factory(env, seed), rebuild, seed) for seed in ends):
-                self.rebuild, self.task, self.threaded = rebuild, probe.task, True
+                self.rebuild, self.threaded = rebuild, True
+                self.task, self.n_features = probe.task, probe.n_features
 
 
 def enter(agents: Any, venue: Venue, seeds: Any) -> list[Entrant]:

@@ -46,8 +46,7 @@ class Venue:
             for name in () if any(one.kind is one.VAR_KEYWORD for one in accepted.values()) else options:
                 checks.choice("option", name, accepted)
             self.options = kind.prepare(options) if hasattr(kind, "prepare") else options
-        env = self.make()
-        source = self.problem or env
+        source = self.problem or self.make()
         if describe(source, "horizon") is None:
             raise ValueError(f"{self.name} has no `horizon`, so its regret curves have no common length")
         self.horizon: int = describe(source, "horizon")

@@ -8,8 +8,9 @@ from numpy import uint64
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
-from ee_gym.kernels.maths import Int, exp
+from ee_gym.kernels.maths import HALF, Int, exp, fma
 from ee_gym.kernels.random import Noise, below, normal, part, uniform, word
+from ee_gym.kernels.structs import Constant
 
 MAX_FEATURES = 4096
 
@@ -42,7 +43,7 @@ class Contextual(Problem):
             linear = checks.choice("reward", reward or "linear", ("linear", "logistic")) == "linear"
             super().__init__(10 if n_arms is None else n_arms, horizon, "gaussian" if linear else "bernoulli", noise)
             self.n_features = checks.integer("n_features", 10 if n_features is None else n_features, 1, MAX_FEATURES)
-            self.n_weights = self.n_features
+            self.n_features = self.n_weights = Constant(self.n_features)
             self.feature_bound = math.sqrt(3 / self.n_features)
             self.mean_bound *= self.feature_bound * self.n_features
             self.deal = self._deal_linear if linear else self._deal_logistic
@@ -55,7 +56,7 @@ class Contextual(Problem):
         self.classes, self.labels = _encode(labels, len(self.rows))
         super().__init__(len(self.classes), horizon)
         self.n_features = checks.integer("the number of features", self.rows.shape[1], 1, MAX_FEATURES)
-        self.n_weights = 0
+        self.n_weights = Constant(0)
         self.feature_bound = float(np.abs(self.rows).max()) or 1.0
         self.deal = self._deal_row
 
@@ -74,12 +75,12 @@ class Contextual(Problem):
 
     def _deal_linear(self, lane: Int, noise: Noise) -> None:
         for j in range(uint64(self.n_features)):
-            self.features[lane, j] = (2 * uniform(part(noise, j)) - 1) * self.feature_bound
+            self.features[lane, j] = (uniform(part(noise, j)) - HALF) * np.float32(2 * self.feature_bound)
         self.features[lane, 0] = self.feature_bound / math.sqrt(3)
         for arm in range(uint64(self.n_arms)):
             total = np.float32(0)
             for j in range(uint64(self.n_features)):
-                total += self.weights[lane, arm, j] * self.features[lane, j]
+                total = fma(self.weights[lane, arm, j], self.features[lane, j], total)
             self.means[arm, lane] = total
 
     def _deal_logistic(self, lane: Int, noise: Noise) -> None:

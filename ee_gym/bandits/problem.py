@@ -114,7 +114,7 @@ class Problem:
         return problem
 
     def struct(self) -> Any:
-        return Struct(self, ("start", "advance", "expected", "replaced", "payout"))
+        return Struct(self, ("start", "advance", "expected", "replaced", "payout", "has_turnover"))
 
 
 def make_problem(problem: Any, options: dict[str, Any]) -> Problem:

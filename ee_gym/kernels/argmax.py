@@ -5,7 +5,7 @@ All give the same answer: of n tied entries, counted in order, the one at `below
 
 from typing import Any
 
-from numpy import int32, int64, uint32, uint64
+from numpy import int64, uint8, uint32, uint64
 
 from ee_gym.kernels import simd
 from ee_gym.kernels.jit import kernel
@@ -44,37 +44,33 @@ def argmax_long(scores: Any, size: Int, bits: Int, scratch: Any) -> Int:
     for block in range(blocks):
         scratch[block] = simd.equal_bits(simd.load(scores, block * uint64(WIDTH)), best)
         ties += simd.popcount(scratch[block])
-    skip = int64(below(bits, ties))
-    found, left = 0, skip
-    for block in range(blocks - uint64(1)):
-        left -= simd.popcount(scratch[block])
-        found, skip = found + (left >= 0), left if left >= 0 else skip
-    return uint64(found * WIDTH + _nth_set_bit(scratch[uint64(found)], skip))
+    block, skip = uint64(0), int64(below(bits, ties)) if ties > 1 else 0
+    while skip >= simd.popcount(scratch[block]):
+        block, skip = block + uint64(1), skip - simd.popcount(scratch[block])
+    found = scratch[block]
+    for _ in range(skip):
+        found = uint32(found & (found - uint32(1)))
+    return block * uint64(WIDTH) + simd.lowest_bit(found)
 
 
 @kernel
-def _nth_set_bit(bits: Int, n: Int) -> Int:
-    place = 0
-    for span in (16, 8, 4, 2, 1):
-        place += span * (simd.popcount(bits & ((1 << (place + span)) - 1)) <= n)
-    return place
+def argmax_down(scores: Any, first: Int, bits: Any, scratch: Any) -> Any:
+    """For the WIDTH columns, from `first`, of a row-major table with fewer than 256 rows.
 
-
-@kernel
-def argmax_down(scores: Any, first: Int, bits: Any, out: Any) -> None:
-    """For the WIDTH columns of a row-major table that start at `first`, with `bits` and `out` indexed by column."""
+    Returns a vector, and whether it met a NaN. `bits` has a word for each column, and
+    `scratch` holds WIDTH uint8 for each row.
+    """
     rows, stride = scores.shape
-    best, none = simd.splat(-INF), simd.splat(int32(0))
+    best, none = simd.splat(-INF), simd.splat(uint8(0))
+    nans = best
     for row in range(rows):
-        best = simd.larger(best, simd.load(scores, row * stride + int64(first)))
+        block = simd.load(scores, row * stride + int64(first))
+        best, nans = simd.larger(best, block), simd.note_nans(nans, block)
     ties = none
     for row in range(rows):
         ties = simd.count_equal(ties, simd.load(scores, row * stride + int64(first)), best)
-    simd.store(out, first, ties)
-    for column in range(uint64(WIDTH)):
-        out[first + column] = below(bits[first + column], out[first + column]) + uint32(1)
-    wanted, seen, passed = simd.load(out, first), none, none
+        simd.store(scratch, row * WIDTH, ties)
+    skip, passed = simd.below(simd.load(bits, first), ties), none
     for row in range(rows - 1):
-        seen = simd.count_equal(seen, simd.load(scores, row * stride + int64(first)), best)
-        passed = simd.count_less(passed, seen, wanted)
-    simd.store(out, first, passed)
+        passed = simd.count_up_to(passed, simd.load(scratch, row * WIDTH), skip)
+    return simd.widen(passed), simd.equal_bits(nans, nans) != 0xFFFFFFFF

@@ -20,6 +20,7 @@ def fingerprint(*things: Any) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
 
 
+@cache
 def names_in(code: CodeType) -> tuple[str, ...]:
     """The global and attribute names that `code`, or a function nested in it, uses."""
     nested = (name for const in code.co_consts if isinstance(const, CodeType) for name in names_in(const))

@@ -33,6 +33,11 @@ def fma(a: Real, b: Real, c: Real) -> Real:
     return float32(float(a) * float(b) + float(c))
 
 
+def fma64(a: Real, b: Real, c: Real) -> Real:
+    """a * b + c in float64, as one instruction."""
+    return float(a) * float(b) + float(c)
+
+
 def sqrt(x: Real) -> Real:
     """The square root, in float32."""
     return np.sqrt(float32(x))
@@ -61,16 +66,26 @@ def _instruction(function: Any, signature: Any, emit: Any) -> None:
 
 def _llvm(name: str) -> Any:
     def emit(builder: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * len(operands))
+        kind = ir.FunctionType(operands[0].type, [operands[0].type] * len(operands))
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
     return emit
 
 
 _instruction(fma, types.float32(types.float32, types.float32, types.float32), _llvm("llvm.fma.f32"))
+_instruction(fma64, types.float64(types.float64, types.float64, types.float64), _llvm("llvm.fma.f64"))
 _instruction(sqrt, types.float32(types.float32), _llvm("llvm.sqrt.f32"))
 _instruction(bits_of, types.int32(types.float32), lambda builder, x: builder.bitcast(x, ir.IntType(32)))
 _instruction(from_bits, types.float32(types.int32), lambda builder, x: builder.bitcast(x, ir.FloatType()))
+
+
+_INVERSE_ROOTS = ONE / np.sqrt(np.maximum(np.arange(2048), 1).astype(float32))
+
+
+@kernel
+def inverse_sqrt_of_count(n: Real) -> Real:
+    """1 / sqrt(n) for a whole number. Small ones come from a table, as the divider is what limits an update."""
+    return _INVERSE_ROOTS[np.uint64(np.int64(n))] if n < len(_INVERSE_ROOTS) else ONE / sqrt(n)
 
 
 @kernel

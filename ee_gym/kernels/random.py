@@ -14,6 +14,7 @@ from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, f
 
 # What a stream is for. Under one seed, streams with different purposes are independent.
 PROBLEM, LUCK, WORLD, AGENT, PROBE = range(5)
+QUICK, CAREFUL, PATIENT = range(3)
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _GOLDEN32 = 0x9E3779B9
@@ -22,13 +23,13 @@ _GOLDEN32 = 0x9E3779B9
 class Noise(NamedTuple):
     """64 random bits, from which any number of draws follow. The same noise always gives the same draw.
 
-    A rejection sampler that is not `patient` tries once and returns NaN if in doubt, which keeps its caller's loop
-    free of branches. The caller then asks again with patience.
+    Below full `effort`, a rejection sampler does a fixed amount of work and returns NaN if it is still in doubt, which
+    keeps its caller's loop free of branches. The caller then asks again with more effort.
     """
 
     low: Int
     high: Int
-    patient: bool
+    effort: int
 
 
 @kernel
@@ -51,13 +52,13 @@ def episode_key(seed: Int, episode: Int) -> tuple[Int, Int]:
 def stream(low: Int, high: Int, purpose: Int, step: Int) -> Noise:
     """The noise of one step, from the halves of an episode's key."""
     tick = mix64(uint64(step) * uint64(8) + uint64(purpose))
-    return Noise(uint32(low + uint32(tick)), uint32(high ^ uint32(tick >> uint64(32))), True)
+    return Noise(uint32(low + uint32(tick)), uint32(high ^ uint32(tick >> uint64(32))), PATIENT)
 
 
 @kernel
 def part(noise: Noise, index: Int) -> Noise:
     """Independent noise for one of many things, such as an arm. A part is not split again."""
-    return Noise(uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.patient)
+    return Noise(uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.effort)
 
 
 @kernel
@@ -73,7 +74,7 @@ def word(noise: Noise, index: Int) -> Int:
 @kernel
 def fresh(noise: Noise) -> Noise:
     """Noise independent of `noise`, for when one draw is not enough."""
-    return Noise(word(noise, 6), word(noise, 7), noise.patient)
+    return Noise(word(noise, 6), word(noise, 7), noise.effort)
 
 
 @kernel
@@ -123,50 +124,51 @@ def normal(noise: Noise) -> Real:
 def beta(noise: Noise, a: Real, b: Real) -> Real:
     """Beta(a, b), as X / (X + Y) for two Marsaglia-Tsang gammas that are accepted or rejected together."""
     a, b = float32(a), float32(b)
-    if noise.patient:
+    if noise.effort == PATIENT:
         return _patient_beta(noise, a, b)
-    draw, sure, _, _ = _propose_beta(noise, a, b)
-    return draw if sure & (min(a, b) >= ONE) else NAN
+    x, y, accepted = _propose_gammas(noise, a, b, noise.effort == CAREFUL)
+    if noise.effort == CAREFUL:
+        next_x, next_y, next_accepted = _propose_gammas(fresh(noise), a, b, False)
+        x, y, accepted = x if accepted else next_x, y if accepted else next_y, accepted | next_accepted
+    return x / (x + y) if accepted & (min(a, b) >= ONE) else NAN
 
 
 @kernel
-def _propose_beta(noise: Noise, a: Real, b: Real) -> tuple[Real, bool, Real, Real]:
-    """A proposal for shapes of 1 or more, whether a cheap bound accepts it, and the t of each gamma.
+def _propose_gammas(noise: Noise, a: Real, b: Real, exact: bool) -> tuple[Real, Real, bool]:
+    """Gammas of shapes 1 or more, from one Box-Muller pair, and whether they are accepted.
 
-    A gamma is d (1 + t)^3, with d = shape - 1/3 and t = z / sqrt(9 d). It is accepted with probability
-    exp(3 d (log(1 + t) - t + t^2/2 - t^3/3)), which is at least 1 - 3/4 d t^4 / min(1, 1 + t).
+    A gamma is d (1 + t)^3, with d = shape - 1/3 and t = normal / sqrt(9 d). It is accepted with probability
+    exp(-3 d _remainder(t)). Unless `exact`, the test is against a lower bound: 1 - 3/4 d t^4 / min(1, 1 + t).
     """
     radius2 = _exponential(word(noise, 0)) * float32(2 / 9)
     sine, cosine = _direction(word(noise, 1))
     d, e = a - float32(1 / 3), b - float32(1 / 3)
     s, t = sine * sqrt(radius2 / d), cosine * sqrt(radius2 / e)
-    x, y = d * (ONE + s) * ((ONE + s) * (ONE + s)), e * (ONE + t) * ((ONE + t) * (ONE + t))
-    risk = fma(d, (s * s) * (s * s), e * ((t * t) * (t * t)))
-    floor = ONE + min(min(s, t), ZERO)
-    return x / (x + y), float32(0.75) * risk < unit(word(noise, 2)) * floor, s, t
+    v, w, u = ONE + s, ONE + t, unit(word(noise, 2))
+    accepted = float32(0.75) * fma(d, (s * s) * (s * s), e * ((t * t) * (t * t))) < u * min(min(v, w), ONE)
+    if exact:
+        accepted |= (min(v, w) > ZERO) & (float32(-3) * fma(d, _remainder(v), e * _remainder(w)) >= log(ONE - u))
+    return d * v * (v * v), e * w * (w * w), accepted
 
 
 @kernel
-def _log_acceptance(shape: Real, t: Real) -> Real:
-    return (3 * shape - 1.0) * (math.log1p(t * 1.0) - t * (1.0 - t * (0.5 - t / 3.0)))
+def _remainder(v: Real) -> Real:
+    """t - t^2/2 + t^3/3 - log(1 + t), for t = v - 1."""
+    t = v - ONE
+    return fma(fma(fma(t, 1 / 3, -0.5), t, ONE), t, -log(v))
 
 
 @kernel
 def _patient_beta(noise: Noise, a: Real, b: Real) -> Real:
-    raised_a, raised_b = a + ONE if a < ONE else a, b + ONE if b < ONE else b
+    if not (a > ZERO and b > ZERO and a + b < float32(1e30)):
+        return NAN
     while True:
-        draw, sure, s, t = _propose_beta(noise, raised_a, raised_b)
-        if sure or not (a > ZERO and b > ZERO and math.isfinite(a + b)):
+        x, y, accepted = _propose_gammas(noise, a + ONE if a < ONE else a, b + ONE if b < ONE else b, True)
+        if accepted:
             break
-        if min(s, t) > -ONE:
-            chance = _log_acceptance(raised_a, s) + _log_acceptance(raised_b, t)
-            if chance > log(ONE - unit(word(noise, 2))):
-                break
         noise = fresh(noise)
     if min(a, b) >= ONE:
-        return draw
-    # Gamma(shape) is Gamma(shape + 1) * U^(1 / shape).
-    shrink = _exponential(word(noise, 3)) / a if a < ONE else ZERO
+        return x / (x + y)
+    shrink = _exponential(word(noise, 3)) / a if a < ONE else ZERO  # Gamma(shape) is Gamma(shape + 1) U^(1 / shape)
     shrink -= _exponential(word(noise, 4)) / b if b < ONE else ZERO
-    odds = (raised_b - 1 / 3) / (raised_a - 1 / 3) * ((1.0 + t) / (1.0 + s)) ** 3 * math.exp(min(shrink, 200.0))
-    return float32(1.0 / (1.0 + odds)) if min(a, b) > ZERO else NAN
+    return float32(x / (x + y * math.exp(min(shrink, 200.0))))

@@ -7,9 +7,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 32
+TILE = 2 * WIDTH  # the most lanes that are worked on together
 _I32 = ir.IntType(32)
 
 
@@ -23,9 +25,6 @@ class _Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH))
-
-
-_INTS, _INT_VECTOR = _Vector(types.int32), ir.VectorType(_I32, WIDTH)
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
@@ -44,7 +43,7 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     """WIDTH entries of a contiguous array, from flat index `start`."""
-    return _Vector(array.dtype)(array, types.intp), lambda c, b, _, args: b.load(_pointer(c, b, array, *args), align=4)
+    return _Vector(array.dtype)(array, types.intp), lambda c, b, _, args: b.load(_pointer(c, b, array, *args), align=1)
 
 
 @intrinsic
@@ -52,7 +51,7 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, array, *args[:2]), align=4)
+        builder.store(args[2], _pointer(context, builder, array, *args[:2]), align=1)
 
     return types.none(array, types.intp, vector), emit
 
@@ -75,6 +74,17 @@ def larger(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def note_nans(_: Any, notes: Any, vector: Any) -> Any:
+    """`notes`, with NaN wherever `vector` has one."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        marks = builder.sext(builder.fcmp_unordered("uno", *args), ir.VectorType(_I32, WIDTH))
+        return builder.bitcast(marks, args[0].type)
+
+    return notes(notes, vector), emit
+
+
+@intrinsic
 def largest(_: Any, vector: Any) -> Any:
     """The maximum of a float vector's entries."""
 
@@ -89,14 +99,34 @@ def largest(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def count_equal(_: Any, counts: Any, a: Any, b: Any) -> Any:
-    """counts + (a == b), for int32 counts and float a and b."""
-    return _INTS(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.fcmp_ordered("==", *x[1:]), _INT_VECTOR))
+    """counts + (a == b), for uint8 counts and float a and b."""
+    return counts(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.fcmp_ordered("==", *x[1:]), x[0].type))
 
 
 @intrinsic
-def count_less(_: Any, counts: Any, a: Any, b: Any) -> Any:
-    """counts + (a < b), for int32 vectors."""
-    return _INTS(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.icmp_signed("<", *x[1:]), _INT_VECTOR))
+def count_up_to(_: Any, counts: Any, a: Any, b: Any) -> Any:
+    """counts + (a <= b), for uint8 vectors."""
+    return counts(counts, a, b), lambda _, b, __, x: b.sub(x[0], b.sext(b.icmp_unsigned("<=", *x[1:]), x[0].type))
+
+
+@intrinsic
+def below(_: Any, bits: Any, n: Any) -> Any:
+    """`random.below`, for a vector of words and one of uint8."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        wide = ir.VectorType(_I32, WIDTH)  # by halves of the word, so that no product needs 64 bits
+        size, half = builder.zext(args[1], wide), ir.Constant(wide, [16] * WIDTH)
+        low = builder.mul(builder.and_(args[0], ir.Constant(wide, [0xFFFF] * WIDTH)), size)
+        total = builder.add(builder.mul(builder.lshr(args[0], half), size), builder.lshr(low, half))
+        return builder.trunc(builder.lshr(total, half), args[1].type)
+
+    return n(bits, n), emit
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """A vector of uint8 as int32."""
+    return _Vector(types.int32)(vector), lambda _, builder, __, args: builder.zext(args[0], ir.VectorType(_I32, WIDTH))
 
 
 @intrinsic
@@ -111,23 +141,15 @@ def popcount(_: Any, bits: Any) -> Any:
     return types.uint32(types.uint32), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-@intrinsic(prefer_literal=True)
-def vectorise(_: Any, registers: Any) -> Any:
-    """As the last line of a loop: ask for 8 items a register, and `registers` at a time, to hide their latency."""
-    hints = {"llvm.loop.vectorize.width": 8, "llvm.loop.interleave.count": registers.literal_value}
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest set bit of a uint32."""
+    return types.uint32(types.uint32), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
 
-    def emit(_: Any, builder: Any, __: Any, ___: Any) -> None:
-        module = builder.module
 
-        def branch_once_with_hints(target: Any) -> Any:  # the next branch that numba writes closes the loop
-            del builder.branch
-            nodes = [module.add_metadata([ir.MetaDataString(module, key), _I32(n)]) for key, n in hints.items()]
-            loop = ir.MDValue(module, nodes, name=str(len(module.metadata)))
-            loop.operands = (loop, *nodes)
-            jump = builder.branch(target)
-            jump.set_metadata("llvm.loop", loop)
-            return jump
+@intrinsic
+def local_floats(_: Any) -> Any:
+    """A pointer to TILE float32s on the stack. LLVM knows that no array overlaps them, so it can vectorise gathers."""
+    return types.CPointer(types.float32)(), lambda _, builder, __, ___: cgutils.alloca_once(builder, ir.FloatType(), TILE)
 
-        builder.branch = branch_once_with_hints
 
-    return types.none(registers), emit

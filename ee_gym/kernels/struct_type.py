@@ -32,8 +32,9 @@ KNOWN: dict[str, "StructType"] = {}
 class StructType(types.Type):
     """Named after its fields and its methods' code, so that an edited method makes a new type."""
 
-    def __init__(self, name: str, fields: dict[str, Any], methods: dict[str, FunctionType]) -> None:
+    def __init__(self, name: str, fields: dict[str, Any], fixed: dict[str, int], methods: dict[str, FunctionType]) -> None:
         super().__init__(name)
+        self.fixed = fixed  # the numbers, and the arrays' last dimensions, that are compiled in
         self.fields, self.methods, self.offsets, self.size = fields, methods, {}, 0
         for field, kind in fields.items():
             self.offsets[field] = self.size
@@ -122,11 +123,15 @@ def _read_field(context: Any, builder: Any, struct: StructType, pointer: Any, na
     kind = struct.fields[name]
     place = struct.offsets[name]
     if not isinstance(kind, types.Array):
+        if name in struct.fixed:
+            return context.get_constant(kind, struct.fixed[name])
         word = builder.gep(pointer, [_WORD(place)])
         return context.unpack_value(builder, kind, builder.bitcast(word, context.get_data_type(kind).as_pointer()))
     address, *words = (builder.load(builder.gep(pointer, [_WORD(place + i)])) for i in range(1 + 2 * kind.ndim))
     model, item = context.data_model_manager[kind], context.get_data_type(kind.dtype)
     shape = words[: kind.ndim]
+    if name in struct.fixed:
+        shape[-1] = _WORD(struct.fixed[name])
     members = {
         "data": builder.inttoptr(address, item.as_pointer()),
         "itemsize": _WORD(context.get_abi_sizeof(item)),

@@ -5,6 +5,7 @@ so the object sees what the methods write.
 """
 
 import functools
+from array import array
 from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any
@@ -14,9 +15,14 @@ import numpy as np
 
 from ee_gym.kernels.fingerprint import fingerprint, names_in
 from ee_gym.kernels.jit import Compiled
+from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.struct_type import KNOWN, StateType, StructType, unpack
 
-__all__ = ["Bindable", "Pinned", "Struct", "is_field", "unpack"]
+__all__ = ["Bindable", "Constant", "Pinned", "Struct", "is_field", "unpack"]
+
+
+class Constant(int):
+    """An attribute whose value is compiled in, so that loops over it unroll. Each value costs a compilation."""
 
 
 def is_field(name: str, value: Any) -> bool:
@@ -43,24 +49,32 @@ class Struct:
                 functions[name] = function
                 wanted |= dict.fromkeys(names_in(function.__code__))
             elif is_field(name, member):  # a constant of the class
-                self.fields[name] = member
+                self.fields[name] = Constant(member) if isinstance(member, int) else member
         kinds = tuple((name, _type_of(value)) for name, value in self.fields.items())
-        self.type = _struct_type(type(thing).__name__, kinds, tuple(functions.items()))
+        fixed = tuple((name, size) for name, value in self.fields.items() if (size := _fixed(value)) is not None)
+        self.type = _struct_type(type(thing).__name__, kinds, fixed, tuple(functions.items()))
 
-    def words(self, address: Callable[[Any], int] = lambda array: array.ctypes.data) -> bytes:
+    def words(self, address: Callable[[Any], int] = lambda values: values.ctypes.data) -> bytes:
         """The fields in machine form, with each array at the place that `address` gives."""
         return b"".join(
-            np.array([address(value), *value.shape, *value.strides], np.int64).tobytes()
-            if np.ndim(value)
+            array("q", (address(value), *value.shape, *value.strides)).tobytes()
+            if getattr(value, "ndim", 0)
             else np.asarray(value).tobytes().ljust(8, b"\0")
             for value in self.fields.values()
         )
 
 
+def _fixed(value: Any) -> int | None:
+    """What to compile in: a `Constant`, or the row length of a table with a column for each lane of a tile."""
+    if isinstance(value, Constant):
+        return int(value)
+    return value.shape[1] if getattr(value, "shape", ())[1:] in ((WIDTH,), (TILE,)) else None
+
+
 def _type_of(value: Any) -> Any:
     """A single column counts as column-major, so that loops down it know their stride."""
-    if not np.ndim(value):
-        return numba.from_dtype(np.asarray(value).dtype)
+    if not getattr(value, "ndim", 0):
+        return _array_type(np.asarray(value).dtype, 1, "C", False).dtype
     layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
     layout = "F" if layout == "C" and value.shape[1:] == (1,) else layout
     return _array_type(value.dtype, value.ndim, layout, not value.flags.writeable)
@@ -72,9 +86,9 @@ def _array_type(dtype: Any, ndim: int, layout: str, readonly: bool) -> Any:
 
 
 @functools.cache
-def _struct_type(name: str, fields: tuple[Any, ...], methods: tuple[Any, ...]) -> StructType:
-    name = f"{name}_{fingerprint(str(fields), methods)}"
-    return KNOWN.get(name) or StructType(name, dict(fields), dict(methods))
+def _struct_type(name: str, fields: tuple[Any, ...], fixed: tuple[Any, ...], methods: tuple[Any, ...]) -> StructType:
+    name = f"{name}_{fingerprint(str(fields), fixed, methods)}"
+    return KNOWN.get(name) or StructType(name, dict(fields), dict(fixed), dict(methods))
 
 
 class Pinned:

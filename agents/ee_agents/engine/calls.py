@@ -11,6 +11,7 @@ from ee_gym.checks import MAX_REWARD
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF
 from ee_gym.kernels.random import PROBE, stream
+from ee_gym.kernels.simd import WIDTH
 from ee_gym.kernels.structs import unpack
 
 BROKEN, OVERRUN = -1, -2
@@ -28,7 +29,7 @@ def act(state: Any, out: Any, limit: int) -> int:
     lanes, first, status = uint64(len(out)), uint64(0), 0
     while first < lanes:  # after a partial reset, lanes are at different steps
         t, last = policy.t[first], first
-        while last < lanes and policy.t[last] == t:
+        while last < min(lanes, first + uint64(max(policy.tile, WIDTH))) and policy.t[last] == t:
             _see(policy, last)
             last += uint64(1)
         chooser.choose(policy, first, last, t)

@@ -9,27 +9,32 @@ import numpy as np
 from numpy import float32, uint32, uint64
 
 from ee_gym import checks
+from ee_gym.kernels import simd
 from ee_gym.kernels.argmax import argmax, argmax_down, argmax_long
+from ee_gym.kernels.hints import sixteen_at_a_time, thirty_two_at_a_time
 from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import INF, ZERO, Int, Real
-from ee_gym.kernels.random import AGENT, Noise, below, episode_key, part, stream, unit, word
-from ee_gym.kernels.simd import WIDTH, vectorise
-from ee_gym.kernels.structs import Struct
+from ee_gym.kernels.random import AGENT, CAREFUL, PATIENT, QUICK, Noise, below, episode_key, part, stream, unit, word
+from ee_gym.kernels.simd import TILE, WIDTH
+from ee_gym.kernels.structs import Constant, Struct
 
 _TIE, _COIN, _OPENING = range(3)  # the words of a step's noise
 _LOWEST = float32(np.finfo(float32).min)
+FEW_FEATURES = 16  # up to this many, loops over features are written out
 _SHORT = 16  # up to this many arms, a plain scan is faster than a vector one
 _MANY = 192  # from this many arms, a tile of lanes no longer fits the cache
 
 
-def across_lanes(n_arms: int, lanes: int) -> bool:
-    """Whether the innermost loop should run over lanes rather than over arms."""
-    return lanes >= WIDTH and n_arms < _MANY
+def tile_size(n_arms: int, lanes: int, n_features: int) -> int:
+    """How many lanes the innermost loop runs over, or 1 if it should run over the arms."""
+    if lanes < WIDTH or n_arms >= _MANY or n_features > FEW_FEATURES:
+        return 1
+    return TILE if n_arms <= 32 and not n_features else WIDTH
 
 
-def make_chooser(n_arms: int, lanes: int) -> "Chooser":
-    kind = AcrossLanes if across_lanes(n_arms, lanes) else AlongArms if n_arms > _SHORT else OneByOne
-    return kind(n_arms, lanes)
+def make_chooser(policy: Any) -> "Chooser":
+    kind = AcrossLanes if policy.tile > 1 else AlongArms if policy.n_arms > _SHORT else OneByOne
+    return kind(policy)
 
 
 @kernel
@@ -40,20 +45,20 @@ def explores(policy: Any, t: Int, noise: Noise) -> bool:
 
 
 @kernel
-def rate(policy: Any, arm: Int, lane: Int, t: Int, noise: Noise, patient: bool) -> Real:
+def rate(policy: Any, arm: Int, lane: Int, t: Int, noise: Noise, effort: int) -> Real:
     """An arm's score, with noise of its own."""
     own = part(noise, arm)
-    return float32(policy.score(arm, lane, t, Noise(own.low, own.high, patient)))
+    return float32(policy.score(arm, lane, t, Noise(own.low, own.high, effort)))
 
 
 class Chooser:
     """Methods work on the lanes from `first` up to `last`, which are all at step `t`."""
 
-    def __init__(self, n_arms: int, lanes: int) -> None:
-        self.n_arms = n_arms
+    def __init__(self, policy: Any) -> None:
+        self.n_arms, lanes = policy.n_arms, policy.lanes
         self.arms = np.zeros(lanes + WIDTH, np.int32)  # the choices
         self.masked = np.zeros(1, bool)  # whether `allowed` forbids anything
-        self.allowed = ~checks.zeros((lanes, n_arms), bool)
+        self.allowed = ~checks.zeros((lanes, self.n_arms), bool)
         self.broken = np.zeros(1, bool)  # set if a score is NaN
 
     def struct(self) -> Any:
@@ -105,9 +110,9 @@ class Chooser:
             for arm in range(uint64(self.n_arms)):
                 scores[arm] = max(scores[arm], _LOWEST) if self.allowed[lane, arm] else -INF
 
-    def settle(self, policy: Any, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+    def settle(self, policy: Any, arm: Int, lane: Int, t: Int) -> Real:
         """Score again, with patience, an arm whose quick score was NaN."""
-        score = rate(policy, arm, lane, t, noise, True)
+        score = rate(policy, arm, lane, t, self.noise(policy, lane, t), PATIENT)
         if score != score:
             self.broken[0] = True
             return ZERO
@@ -117,9 +122,9 @@ class Chooser:
 class OneByOne(Chooser):
     """One lane at a time, in plain loops: for few arms and few runs, and for a GPU thread."""
 
-    def __init__(self, n_arms: int, lanes: int, order: str = "C") -> None:
-        super().__init__(n_arms, lanes)
-        self.scores = checks.zeros((lanes, n_arms), float32, order)
+    def __init__(self, policy: Any, order: str = "C") -> None:
+        super().__init__(policy)
+        self.scores = checks.zeros((policy.lanes, self.n_arms), float32, order)
 
     def pick(self, policy: Any, first: Int, last: Int, t: Int) -> None:
         for lane in range(first, last):
@@ -138,57 +143,104 @@ class OneByOne(Chooser):
     def fill(self, policy: Any, lane: Int, t: Int, noise: Noise, scores: Any) -> None:
         doubt = False
         for arm in range(uint64(self.n_arms)):
-            scores[arm] = score = rate(policy, arm, lane, t, noise, False)
+            scores[arm] = score = rate(policy, arm, lane, t, noise, QUICK)
             doubt |= score != score
         if doubt:
-            for arm in range(uint64(self.n_arms)):
-                if scores[arm] != scores[arm]:
-                    scores[arm] = self.settle(policy, arm, lane, t, noise)
+            self.resolve(policy, lane, t, scores)
+
+    def resolve(self, policy: Any, lane: Int, t: Int, scores: Any) -> None:
+        for arm in range(uint64(self.n_arms)):
+            if scores[arm] != scores[arm]:
+                scores[arm] = self.settle(policy, arm, lane, t)
 
     def best(self, scores: Any, bits: Int) -> Int:
         return argmax(scores, self.n_arms, bits)
 
 
-class AlongArms(OneByOne):
+class Vectorised(Chooser):
+    """Gathers the few scores that are in doubt, so that their second attempt fills vector registers too."""
+
+    def make_room(self, size: int) -> None:
+        self.size = size  # of the flat list of scores
+        self.doubts = np.zeros(size + WIDTH, uint32)
+
+    def locate(self, index: Int, first: Int) -> tuple[Int, Int]:
+        """The arm and lane at an index of the flat list of scores."""
+        raise NotImplementedError
+
+    def resolve(self, policy: Any, first: Int, t: Int, scores: Any) -> None:
+        count = uint64(0)
+        for start in range(0, self.size, WIDTH):
+            block = simd.load(scores, start)
+            marks = uint32(~simd.equal_bits(block, block) & (0xFFFFFFFF >> max(start + WIDTH - self.size, 0)))
+            while marks:
+                self.doubts[count] = start + simd.lowest_bit(marks)
+                count, marks = count + uint64(1), uint32(marks & (marks - uint32(1)))
+        for spare in range(uint64(16)):
+            self.doubts[count + spare] = self.doubts[0]
+        second = simd.local_floats()
+        for done in range(uint64(0), count, uint64(16)):
+            for i in range(uint64(16 if policy.randomised else 0)):
+                arm, lane = self.locate(self.doubts[done + i], first)
+                second[i] = rate(policy, arm, lane, t, self.noise(policy, lane, t), CAREFUL)
+                sixteen_at_a_time()
+            for i in range(min(uint64(16), count - done)):
+                arm, lane = self.locate(self.doubts[done + i], first)
+                sure = policy.randomised and second[i] == second[i]
+                scores[self.doubts[done + i]] = second[i] if sure else self.settle(policy, arm, lane, t)
+
+
+class AlongArms(Vectorised, OneByOne):
     """One lane at a time, with vector registers along the arms."""
 
-    def __init__(self, n_arms: int, lanes: int) -> None:
-        super().__init__(n_arms, lanes)
-        self.scores = np.full((1, -(-n_arms // WIDTH) * WIDTH), np.nan, float32)
+    def __init__(self, policy: Any) -> None:
+        super().__init__(policy)
+        self.make_room(self.n_arms)
+        self.scores = np.full((1, -(-self.n_arms // WIDTH) * WIDTH), np.nan, float32)
         self.scratch = np.zeros(self.scores.size // WIDTH, uint32)
 
     def row(self, lane: Int) -> Int:
         return 0
 
+    def locate(self, index: Int, first: Int) -> tuple[Int, Int]:
+        return uint64(index), first
+
     def best(self, scores: Any, bits: Int) -> Int:
         return argmax_long(scores, self.n_arms, bits, self.scratch)
 
 
-class AcrossLanes(Chooser):
-    """One arm at a time, with vector registers across the lanes, so that they are full even with two arms."""
+class AcrossLanes(Vectorised):
+    """A tile of lanes at a time, with vector registers across them, so that they are full even with two arms."""
 
-    def __init__(self, n_arms: int, lanes: int) -> None:
-        super().__init__(n_arms, lanes)
-        self.scores = checks.zeros((n_arms, lanes + WIDTH), float32)
-        self.bits = np.zeros(lanes + WIDTH, uint32)
+    def __init__(self, policy: Any) -> None:
+        super().__init__(policy)
+        self.tile = Constant(policy.tile)
+        self.make_room(self.n_arms * self.tile)
+        self.scores = np.zeros((self.n_arms, self.tile), float32)
+        self.flat = self.scores.ravel()
+        self.bits, self.scratch = np.zeros(TILE, uint32), np.zeros(self.n_arms * WIDTH, np.uint8)
+
+    def locate(self, index: Int, first: Int) -> tuple[Int, Int]:
+        return uint64(index) // uint64(self.tile), first + uint64(index) % uint64(self.tile)
 
     def pick(self, policy: Any, first: Int, last: Int, t: Int) -> None:
+        """At most a tile of lanes. This may overwrite the choices of later lanes, so those must be made afterwards."""
         for arm in range(uint64(self.n_arms)):
-            doubt = False
-            for lane in range(first, last):
-                noise = self.noise(policy, lane, t)
-                score = rate(policy, arm, lane, t, noise, False)
-                self.scores[arm, lane] = score = ZERO if explores(policy, t, noise) else score
-                doubt |= score != score
-                vectorise(4)
-            if doubt:
-                for lane in range(first, last):
-                    if self.scores[arm, lane] != self.scores[arm, lane]:
-                        self.scores[arm, lane] = self.settle(policy, arm, lane, t, self.noise(policy, lane, t))
+            for i in range(last - first):
+                noise = self.noise(policy, first + i, t)
+                score = rate(policy, arm, first + i, t, noise, QUICK)
+                self.scores[arm, i] = ZERO if explores(policy, t, noise) else score
+                thirty_two_at_a_time()
+        if policy.randomised or self.masked[0]:
+            self.resolve(policy, first, t, self.flat)
         if self.masked[0]:
-            for lane in range(first, last):
-                self.restrict(lane, self.scores[:, lane])
-        for lane in range(first, last):
-            self.bits[lane] = word(self.noise(policy, lane, t), _TIE)
-        for lane in range(first, last, uint64(WIDTH)):  # may overwrite later lanes' choices, which are made after
-            argmax_down(self.scores, lane, self.bits, self.arms)
+            for i in range(last - first):
+                self.restrict(first + i, self.scores[:, i])
+        for i in range(last - first):
+            self.bits[i] = word(self.noise(policy, first + i, t), _TIE)
+            thirty_two_at_a_time()
+        for i in range(uint64(0), last - first, uint64(WIDTH)):
+            arms, met_nan = argmax_down(self.scores, i, self.bits, self.scratch)
+            simd.store(self.arms, first + i, arms)
+            if met_nan:
+                self.broken[0] = True

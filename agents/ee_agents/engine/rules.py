@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_agents.agent import Agent
-from ee_agents.engine.choosers import across_lanes
+from ee_agents.engine.choosers import tile_size
 from ee_gym import checks
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise
-from ee_gym.kernels.structs import Struct
+from ee_gym.kernels.structs import Constant, Struct
 
-_RULES = ("score", "learn", "forget", "restart", "exploration", "untried", "see", "played")
+_RULES = ("score", "learn", "forget", "restart", "exploration", "untried", "see", "played", "randomised")
 
 
 class Rules(Agent):
@@ -30,8 +30,9 @@ class Rules(Agent):
         super().__init__(env, seed)
         if self.contextual and not self.task.n_features:
             raise ValueError(f"{self.name} needs features, and this task has none: see ContextualBandit-v0")
-        self.n_features = self.task.n_features if self.contextual else 0
-        self.order = "C" if across_lanes(self.n_arms, self.lanes) else "F"  # of arrays indexed [arm, lane]
+        self.n_features = Constant(self.task.n_features if self.contextual else 0)
+        self.tile = tile_size(self.n_arms, self.lanes, self.n_features)
+        self.order = "C" if self.tile > 1 else "F"  # of arrays indexed [arm, lane]
         self.lowest, self.highest = -checks.MAX_REWARD, checks.MAX_REWARD  # the rewards that `update` accepts
         self.t, self.episodes = self.per_lane(np.int64), self.per_lane(np.int64)
         self.low, self.high = self.per_lane(np.uint32), self.per_lane(np.uint32)  # the episode's random key
@@ -67,9 +68,12 @@ class Rules(Agent):
     def played(self, arm: Int, lane: Int, allowed: Any) -> None:
         """Note which of the `allowed` arms has just been chosen."""
 
-    def per_arm(self, dtype: Any = np.float64) -> NDArray[Any]:
-        """New state, indexed [arm, lane]. What `score` reads is fastest as float32; counts and sums need float64."""
-        return checks.zeros((self.n_arms, self.lanes), dtype, self.order)
+    def per_arm(self, dtype: Any = np.float64, each: int = 1) -> NDArray[Any]:
+        """New state, indexed [arm, lane], or with `each` rows for every arm.
+
+        What `score` reads is fastest as float32. Counts and sums need float64: float32 stops counting at 16.7 million.
+        """
+        return checks.zeros((self.n_arms * each, self.lanes), dtype, self.order)
 
     def per_lane(self, dtype: Any = np.float64) -> NDArray[Any]:
         """New state, indexed [lane]."""

@@ -5,7 +5,7 @@ from typing import Any
 from numpy import float32
 
 from ee_agents.policy import Policy
-from ee_gym.kernels.maths import INF, ONE, Int, Real, sqrt
+from ee_gym.kernels.maths import INF, ONE, Int, Real, inverse_sqrt_of_count
 
 
 class Averaging(Policy):
@@ -35,7 +35,10 @@ class Averaging(Policy):
         """Add to an arm's number of pulls and its total reward."""
         self.pulls[arm, lane] = pulls = self.pulls[arm, lane] + pulls
         self.total[arm, lane] = total = self.total[arm, lane] + reward
-        self.mean[arm, lane], self.width[arm, lane] = float32(total) / float32(pulls), ONE / sqrt(pulls)
+        self.mean[arm, lane], self.width[arm, lane] = float32(total) / float32(pulls), self.width_of(pulls)
+
+    def width_of(self, pulls: Real) -> Real:
+        return inverse_sqrt_of_count(pulls)
 
     def clear(self, arm: Int, lane: Int) -> None:
         self.pulls[arm, lane] = self.total[arm, lane] = 0

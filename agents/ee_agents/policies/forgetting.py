@@ -9,10 +9,10 @@ from ee_agents.policies.thompson import ThompsonSampling
 from ee_agents.policies.ucb import UCB
 from ee_agents.policy import Policy
 from ee_gym import checks
-from ee_gym.kernels.maths import Int, Real, log, sqrt
+from ee_gym.kernels.maths import ONE, Int, Real, log, sqrt
 from ee_gym.kernels.random import Noise
 
-_FADED = 1e-18  # an arm with less weight than this counts as untried
+_FADED = 1e-9  # where weights are brought back to scale, well before float32 overflows
 
 
 class Recent(Policy):
@@ -25,21 +25,31 @@ class Recent(Policy):
 
 
 class Discounting(Recent):
-    """Each reward multiplies the weight of all earlier ones by `discount`."""
+    """Each reward multiplies the weight of all earlier ones by `discount`.
+
+    It is the new reward's weight that grows instead, so an update touches one arm: `fade` undoes the growth.
+    """
 
     def __init__(self, env: Any, seed: Any = None, *, discount: float = 0.998, **options: Any) -> None:
         super().__init__(env, seed, **options)
         self.discount = checks.positive("discount", discount, 1)
         self.memory = 1 / (1 - self.discount) if self.discount < 1 else np.inf
+        self.fade = self.per_lane()
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        self.pulls[arm, lane] += 1 / self.discount
-        self.total[arm, lane] += reward / self.discount
-        for each in range(uint64(self.n_arms)):
-            pulls, total = self.pulls[each, lane] * self.discount, self.total[each, lane] * self.discount
-            self.clear(each, lane)
-            if pulls > _FADED:
-                self.record(each, lane, pulls, total)
+        self.fade[lane] *= self.discount
+        if self.fade[lane] < _FADED:
+            for each in range(uint64(self.n_arms)):
+                pulls, total = self.pulls[each, lane] * self.fade[lane], self.total[each, lane] * self.fade[lane]
+                self.clear(each, lane)
+                if pulls > _FADED**2:
+                    self.record(each, lane, pulls, total)
+            self.fade[lane] = 1
+        weight = 1 / self.fade[lane]
+        self.record(arm, lane, weight, weight * reward)
+
+    def restart(self, lane: Int) -> None:
+        self.fade[lane] = 1
 
 
 class Windowed(Recent):
@@ -71,20 +81,23 @@ class Windowed(Recent):
 
 
 class RecentUCB(UCB):
-    """The highest mean + sqrt(c ln(min(t + 1, memory)) / pulls), over the remembered rewards."""
+    """UCB whose t stops at the length of its memory."""
 
     memory: Real
 
     def __init__(self, env: Any, seed: Any = None, *, c: float = 0.25) -> None:
         super().__init__(env, seed, c=c)
 
-    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        remembered = min(float32(t + 1), float32(self.memory))
-        return self.mean[arm, lane] + sqrt(self.c * log(remembered)) * self.width[arm, lane]
+    def radius(self, t: Int) -> Real:
+        return sqrt(self.c * log(min(float32(t + 1), float32(self.memory))))
 
 
 class DiscountedThompson(Discounting, ThompsonSampling, name="discounted-thompson"):
     """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        a, b = self.posterior(self.pulls[arm, lane] * self.fade[lane], self.total[arm, lane] * self.fade[lane])
+        return self.draw(noise, float32(a), float32(b))
 
 
 class SlidingWindowThompson(Windowed, ThompsonSampling, name="sliding-window-thompson"):
@@ -94,6 +107,15 @@ class SlidingWindowThompson(Windowed, ThompsonSampling, name="sliding-window-tho
 class DiscountedUCB(Discounting, RecentUCB, name="discounted-ucb"):
     """UCB in which each reward multiplies the weight of all earlier ones by `discount`."""
 
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return self.mean[arm, lane] + self.radius(t) * self.width[arm, lane] / sqrt(self.fade[lane])
+
+    def width_of(self, pulls: Real) -> Real:
+        return ONE / sqrt(pulls)
+
 
 class SlidingWindowUCB(Windowed, RecentUCB, name="sliding-window-ucb"):
     """UCB on the last `window` rewards."""
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return self.mean[arm, lane] + self.radius(t) * self.width[arm, lane]

@@ -1,14 +1,16 @@
 """A ridge regression for each arm: LinUCB (Li, Chu, Langford and Schapire 2010) and linear Thompson sampling."""
 
-import math
 from typing import Any
 
 from numpy import uint64
 
+from ee_agents.engine.choosers import FEW_FEATURES
 from ee_agents.policy import Policy
 from ee_gym import checks
-from ee_gym.kernels.maths import Int, Real
+from ee_gym.kernels.hints import unrolled_if
+from ee_gym.kernels.maths import Int, Real, fma64, sqrt
 from ee_gym.kernels.random import Noise, normal
+from ee_gym.kernels.structs import Constant
 
 
 class Ridge(Policy):
@@ -23,45 +25,59 @@ class Ridge(Policy):
         super().__init__(env, seed)
         self.ridge = checks.positive("ridge", ridge)
         d = self.n_features
-        self.inverse = checks.zeros((self.lanes, self.n_arms, d, d))
-        self.weights = checks.zeros((self.lanes, self.n_arms, d))
-        self.x, self.gain = checks.zeros((self.lanes, d)), checks.zeros((self.lanes, d))
+        self.packed = Constant(d * (d + 1) // 2)  # A^-1 is symmetric, so only its lower triangle is kept, row by row
+        self.few = Constant(d <= FEW_FEATURES)
+        self.inverse, self.weights = self.per_arm(each=self.packed), self.per_arm(each=d)
+        self.x, self.solved = checks.zeros((d, self.lanes), order=self.order), checks.zeros((self.lanes, d))
 
     def see(self, lane: Int, features: Any) -> None:
-        for i in range(uint64(self.n_features)):
-            self.x[lane, i] = features[i]
+        for i in range(self.n_features):
+            self.x[i, lane] = features[i]
 
     def predict(self, arm: Int, lane: Int) -> tuple[Real, Real]:
         """The expected reward, weights . x, and its uncertainty, sqrt(x' A^-1 x)."""
-        mean, variance, d = 0.0, 0.0, uint64(self.n_features)
-        for i in range(d):
-            row = 0.5 * self.inverse[lane, arm, i, i] * self.x[lane, i]
+        mean = half_variance = 0.0
+        for i in range(self.n_features):
+            x = self.x[i, lane]
+            row = 0.5 * x * self.inverse[self.at(arm, i, i), lane]
             for j in range(i):
-                row += self.inverse[lane, arm, i, j] * self.x[lane, j]
-            mean += self.weights[lane, arm, i] * self.x[lane, i]
-            variance += 2 * row * self.x[lane, i]
-        return mean, math.sqrt(max(variance, 0.0))
+                row = fma64(self.inverse[self.at(arm, i, j), lane], self.x[j, lane], row)
+            mean = fma64(self.weights[self.weight_at(arm, i), lane], x, mean)
+            half_variance = fma64(row, x, half_variance)
+            unrolled_if(self.few)
+        return mean, sqrt(max(2 * half_variance, 0.0))
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        error, scale, d = reward, 1.0, uint64(self.n_features)
-        for i in range(d):
-            gain = 0.0
-            for j in range(d):
-                gain += self.inverse[lane, arm, i, j] * self.x[lane, j]
-            self.gain[lane, i] = gain
-            scale += gain * self.x[lane, i]
-            error -= self.weights[lane, arm, i] * self.x[lane, i]
-        scale = 1 / scale
-        for i in range(d):
-            self.weights[lane, arm, i] += self.gain[lane, i] * error * scale
-            for j in range(d):
-                self.inverse[lane, arm, i, j] -= self.gain[lane, i] * self.gain[lane, j] * scale
+        """With gain = A^-1 x / (1 + x' A^-1 x): weights += gain * error, and A^-1 -= gain (A^-1 x)'."""
+        error, scale = reward, 1.0
+        for i in range(self.n_features):
+            total = 0.0
+            for j in range(self.n_features):
+                total = fma64(self.inverse[self.at(arm, max(i, j), min(i, j)), lane], self.x[j, lane], total)
+                unrolled_if(self.few)
+            self.solved[lane, i], scale = total, fma64(total, self.x[i, lane], scale)
+            error -= self.weights[self.weight_at(arm, i), lane] * self.x[i, lane]
+            unrolled_if(self.few)
+        for i in range(self.n_features):
+            gain = self.solved[lane, i] * (1 / scale)
+            self.weights[self.weight_at(arm, i), lane] += gain * error
+            for j in range(i + 1):
+                place = self.at(arm, i, j)
+                self.inverse[place, lane] = fma64(-gain, self.solved[lane, j], self.inverse[place, lane])
+            unrolled_if(self.few)
 
     def forget(self, arm: Int, lane: Int) -> None:
-        for i in range(uint64(self.n_features)):
-            self.weights[lane, arm, i] = 0
-            for j in range(uint64(self.n_features)):
-                self.inverse[lane, arm, i, j] = (i == j) / self.ridge
+        for i in range(self.n_features):
+            self.weights[self.weight_at(arm, i), lane] = 0
+            for j in range(i + 1):
+                self.inverse[self.at(arm, i, j), lane] = (i == j) / self.ridge
+
+    def weight_at(self, arm: Int, i: Int) -> Int:
+        return arm * uint64(self.n_features) + uint64(i)
+
+    def at(self, arm: Int, i: Int, j: Int) -> Int:
+        """Where an arm's entry (i, j) is, for j <= i."""
+        return arm * uint64(self.packed) + uint64(i * (i + 1) >> 1) + uint64(j)
 
 
 class LinUCB(Ridge, name="linucb"):

@@ -8,6 +8,7 @@ from numpy import float32, uint32, uint64
 
 from ee_bench.runners.runner import Runner
 from ee_gym import checks
+from ee_gym.kernels.hints import sixteen_at_a_time
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
 from ee_gym.kernels.structs import Struct
@@ -16,12 +17,12 @@ from ee_gym.kernels.structs import Struct
 class Arena:
     """Methods work on the lanes from `first` up to `last`. They keep the order of events of `ee_agents.play`."""
 
-    def __init__(self, runner: Runner, lanes: int, chooser: Any) -> None:
+    def __init__(self, runner: Runner, lanes: int, make_chooser: Any) -> None:
         entrant, problem = runner.entrant, runner.venue.problem
         assert entrant.rebuild and problem
         self._policy = entrant.rebuild(dataclasses.replace(entrant.task, copies=lanes), 0)
         self._problem = problem.for_lanes(lanes, self._policy.order)
-        self._chooser = chooser
+        self._chooser = make_chooser(self._policy)
         self.every, self.marks = runner.update_every, runner.venue.steps
         self.low, self.high = np.zeros(lanes, uint32), np.zeros(lanes, uint32)
         self.totals, self.mean = np.zeros((3, lanes)), np.zeros(lanes)
@@ -59,15 +60,15 @@ class Arena:
             policy.see(lane, problem.features[lane])
         chooser.choose(policy, first, last, t)
         for lane in range(first, last):
-            self.arms[slot, lane] = chooser.arms[lane]
             self.mean[lane] = problem.expected(uint64(uint32(chooser.arms[lane])), lane)
         for lane in range(first, last):
             reward = problem.payout(self.mean[lane], stream(self.low[lane], self.high[lane], LUCK, t))
             regret = problem.top[lane] - self.mean[lane]
-            self.rewards[slot, lane] = reward
+            self.arms[slot, lane], self.rewards[slot, lane] = chooser.arms[lane], reward
             self.totals[0, lane] += regret
             self.totals[1, lane] += 1.0 if regret == 0 else 0.0
             self.totals[2, lane] += reward
+            sixteen_at_a_time()
         if self.every > 1 and policy.n_features:
             for lane in range(first, last):
                 for j in range(uint64(policy.n_features)):
@@ -75,7 +76,7 @@ class Arena:
         if slot == uint64(self.every - 1):
             for earlier in range(uint64(self.every)):
                 for lane in range(first, last):
-                    if self.arms[earlier, lane] >= 0:
+                    if not problem.has_turnover or self.arms[earlier, lane] >= 0:
                         if self.every > 1:
                             policy.see(lane, self.features[earlier, lane])
                         policy.learn(uint64(uint32(self.arms[earlier, lane])), lane, self.rewards[earlier, lane])

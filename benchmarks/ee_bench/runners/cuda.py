@@ -1,6 +1,7 @@
 """The fused loop on a GPU: the CPU's own `Arena`, with a thread for each run."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Cuda(Runner):
         return [slice(start, min(start + size, self.runs)) for start in range(0, self.runs, size)]
 
     def build(self, lanes: int) -> Arena:
-        return Arena(self, lanes, OneByOne(self.entrant.task.n_arms, lanes, order="F"))
+        return Arena(self, lanes, partial(OneByOne, order="F"))
 
     def play(self, seeds: Any, report: Report) -> Tally:
         runs, horizon = len(seeds), self.venue.horizon

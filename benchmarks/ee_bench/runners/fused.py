@@ -7,11 +7,11 @@ import numba
 import numpy as np
 from numpy import uint64
 
-from ee_agents.engine.choosers import across_lanes, make_chooser
+from ee_agents.engine.choosers import make_chooser, tile_size
 from ee_bench.runners.arena import Arena
 from ee_bench.runners.runner import Report, Runner, Tally
 from ee_gym.kernels.jit import compiled
-from ee_gym.kernels.simd import WIDTH
+from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.structs import Pinned, unpack
 
 _SLICE = 0.05  # seconds between returns to Python, for the progress bar and Ctrl-C
@@ -32,7 +32,8 @@ def _loop_for(lanes: int) -> Any:
             if t == 0:
                 for lane in range(lanes):
                     arena.begin(policy, chooser, problem, uint64(lane), seeds[min(run + lane, len(seeds) - 1)])
-            arena.step(policy, chooser, problem, uint64(0), uint64(lanes), t)
+            # LLVM would unroll a whole tile's loops, not vectorise them, if it knew their length.
+            arena.step(policy, chooser, problem, uint64(0), uint64(1 if lanes == 1 else len(arena.mean)), t)
             t += 1
             if t == arena.marks[point]:
                 real = uint64(min(lanes, len(seeds) - run))
@@ -52,7 +53,7 @@ def _loop_for(lanes: int) -> Any:
     return play
 
 
-_LOOPS = {lanes: _loop_for(lanes) for lanes in (1, 2 * WIDTH)}
+_LOOPS = {lanes: _loop_for(lanes) for lanes in (1, WIDTH, TILE)}
 _ARGUMENTS = (numba.uint64[::1], numba.float64[::1], numba.int64, numba.float64[:, :, ::1], numba.int64, numba.int64)
 
 
@@ -60,8 +61,8 @@ class Fused(Runner):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         task = self.entrant.task
-        wide = across_lanes(task.n_arms, 2 * WIDTH) and self.runs >= 20 and self.update_every <= 10_000
-        self.lanes = 2 * WIDTH if wide and not task.n_features else 1
+        wide = self.runs >= 16 and self.update_every <= 10_000
+        self.lanes = tile_size(task.n_arms, TILE if wide else 1, self.entrant.n_features)
         self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
         self._idle: list[tuple[Arena, Any]] = []  # arenas that a finished block has left for the next
 
@@ -75,7 +76,7 @@ class Fused(Runner):
         self._idle.append(self._build())
 
     def _build(self) -> tuple[Arena, Any]:
-        arena = Arena(self, self.lanes, make_chooser(self.entrant.task.n_arms, self.lanes))
+        arena = Arena(self, self.lanes, make_chooser)
         return arena, Pinned(*arena.structs()).bind(_LOOPS[self.lanes], *_ARGUMENTS)
 
     def play(self, seeds: Any, report: Report) -> Tally:
