@@ -16,7 +16,8 @@ LASTING = 0.05  # the share of an effect that goes on adding up, where the rest 
 MEMORY = 0.92  # from step to step, effects and the trend keep this share of their distance from the prior
 TREND_DRIFT = 0.6  # the variance that the trend gains in one step, at the start of a run
 MISFIT = 0.3  # the relative error of a predicted effect
-UNKNOWN = (0.0, 5.0)  # the mean and spread of the effect of a recipe that nothing is known of
+UNKNOWN = (0.0, 0.0, 5.0)  # the prior of a recipe that nothing is known of
+LATE = 0.6  # the progress at which the early prior has given way to the late one
 
 
 class Auto(Agent, name="auto"):
@@ -27,9 +28,9 @@ class Auto(Agent, name="auto"):
     recipes that the model was lately trained on.
 
     Among sound recipes the differences are smaller than the noise, so with `informed=True` the agent starts from a
-    prior on what each recipe is made of, which evidence can overrule. Early in a run it also gives every `stir`-th
-    block to uncorrected popular negatives, if there is such a recipe. They cancel what all users share, so personal
-    tastes emerge sooner, and the later blocks restore the rest.
+    prior on what each recipe is made of, which evidence can overrule. Where the log holds impressions, it also gives
+    every `stir`-th block before the progress `stir_until` to uncorrected popular negatives, if there is such a recipe.
+    They cancel the head start of whatever the older system showed most, and later blocks restore what is deserved.
     """
 
     raw_reward = thread_safe = True
@@ -42,9 +43,10 @@ class Auto(Agent, name="auto"):
             raise ValueError("auto needs the raw gains of NegativeSampling-v0; for a bandit, try 'thompson'")
         self.stir, self.stir_until = checks.integer("stir", stir, 2), checks.number("stir_until", stir_until, 0, 1)
         recipes = describe(env, "methods", ()) if informed else ()
-        self.prior_mean, self.prior_spread = np.array([*map(prior, recipes)] or [UNKNOWN] * self.n_arms).T.copy()
+        self.early, self.late, self.spread = np.array([*map(prior, recipes)] or [UNKNOWN] * self.n_arms).T.copy()
         self.stirs = np.array([*map(stirs, recipes)] or [False] * self.n_arms)
-        size = self.n_arms + 1  # the effects, then the trend
+        self.stirs &= describe(env, "has_impressions", False)
+        size = self.n_arms + 1  # each effect's distance from its prior, then the trend
         self.mean, self.covariance = checks.zeros((self.lanes, size)), checks.zeros((self.lanes, size, size))
         self.diet, self.noise = np.zeros((self.lanes, self.n_arms)), np.zeros(self.lanes)
         self.acts, self.updates = np.zeros(self.lanes, np.int64), np.zeros(self.lanes, np.int64)
@@ -55,8 +57,8 @@ class Auto(Agent, name="auto"):
         lanes = self.check_where(where)
         chosen = self.check_arms(np.ones(self.n_arms, bool) if arms is None else arms)
         forget = np.pad(chosen, ((0, 0), (0, 1)), constant_values=arms is None) & lanes[:, None]
-        np.copyto(self.mean, np.append(self.prior_mean, 0), where=forget)
-        start = np.diag(np.append(self.prior_spread, 10) ** 2)
+        self.mean[forget] = 0
+        start = np.diag(np.append(self.spread, 10) ** 2)
         np.copyto(self.covariance, start, where=forget[:, :, None] | forget[:, None, :])
         if arms is None:
             self.episodes += lanes
@@ -87,7 +89,12 @@ class Auto(Agent, name="auto"):
         due = (self.acts % self.stir == self.stir - 1) & (1 - left < self.stir_until) & (allowed & self.stirs).any(1)
         allowed[due] &= self.stirs
         variance = self.covariance.diagonal(axis1=1, axis2=2)[:, :-1]
-        return np.where(allowed, self.mean[:, :-1], -np.inf), np.sqrt(variance * left[:, None])
+        return np.where(allowed, self._prior(left[:, None]) + self.mean[:, :-1], -np.inf), np.sqrt(
+            variance * left[:, None]
+        )
+
+    def _prior(self, left: Any) -> NDArray[np.float64]:
+        return self.early + (self.late - self.early) * np.minimum((1 - left) / LATE, 1)
 
     def _left(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
         """The share of the run still to come, which is also the step size as a share of the first."""
@@ -111,14 +118,15 @@ class Auto(Agent, name="auto"):
     def _filter(self, lane: int, exposure: NDArray[np.float64], gain: float, left: float) -> None:
         """Let the beliefs drift toward the prior, then take in `gain = exposure . effects + trend + noise`."""
         mean, covariance, design = self.mean[lane], self.covariance[lane], np.append(exposure, 1)
-        mean += (1 - MEMORY) * (np.append(self.prior_mean, 0) - mean)
+        mean *= MEMORY
         covariance *= MEMORY**2
-        covariance += np.diag(np.append((1 - MEMORY**2) * self.prior_spread**2, TREND_DRIFT * left**2))
+        covariance += np.diag(np.append((1 - MEMORY**2) * self.spread**2, TREND_DRIFT * left**2))
         if not self.noise[lane]:
             self.noise[lane] = abs(gain) / 2
             return
-        variance = design @ covariance @ design + 1 + (MISFIT * np.abs(exposure) @ np.abs(mean[:-1])) ** 2
-        surprise = (gain / self.noise[lane] - design @ mean) / variance**0.5
+        effects = self._prior(left) + mean[:-1]
+        variance = design @ covariance @ design + 1 + (MISFIT * np.abs(exposure) @ np.abs(effects)) ** 2
+        surprise = (gain / self.noise[lane] - exposure @ effects - mean[-1]) / variance**0.5
         pull = covariance @ design / variance**0.5
         mean += pull * np.clip(surprise, -6, 6)
         covariance -= np.outer(pull, pull)
@@ -131,13 +139,15 @@ def stirs(recipe: Recipe) -> bool:
     return recipe.noise != "uniform" and not (recipe.nce or recipe.real or recipe.fuzzy or recipe.hard)
 
 
-def prior(recipe: Recipe) -> tuple[float, float]:
-    """The mean and spread of a recipe's effect, from its parts.
+def prior(recipe: Recipe) -> tuple[float, float, float]:
+    """A recipe's expected effect early and late in a run, and the spread of either, from its parts.
 
-    A recipe is expected to do worse the further it is from estimating P(item | user), and the easier its negatives.
+    Any recipe should do worse the further it is from estimating P(item | user). Early on, popular and hard negatives
+    teach fastest. Later the two together overfit, and either alone is enough.
     """
-    real, hard = recipe.real / recipe.negatives, recipe.hard / recipe.negatives
-    uncorrected = recipe.noise != "uniform" and not recipe.nce
-    distortion = 10 * uncorrected + (15 if recipe.nce else 30) * real + 15 * recipe.fuzzy
-    ease = 2 * (recipe.noise == "uniform") + (not hard) + 0.5 * (recipe.noise == "in-batch") + 0.5 * (hard > 0.5)
-    return -(distortion + ease), 1 + distortion / 3
+    real, hard, popular = recipe.real / recipe.negatives, recipe.hard / recipe.negatives, recipe.noise != "uniform"
+    distortion = 10 * (popular and not recipe.nce) + (15 if recipe.nce else 30) * real + 15 * recipe.fuzzy
+    cost = distortion + (recipe.noise == "in-batch") + (hard > 0.5)
+    early = 3 * (not popular) + 2 * (not hard)
+    late = 2 * (not popular and not hard) + 1 * (popular and hard > 0) + 0.5 * (popular and not hard)
+    return -cost - early, -cost - late, 0.7 + distortion / 3

@@ -1,8 +1,8 @@
 """Train a retrieval model on all the clicks of a log, with an agent choosing the recipe."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,14 @@ from ee_gym import checks
 from ee_gym.logs import read_log
 from ee_gym.logs.header import Columns
 from ee_gym.retrieval.dataset import load_dataset
-from ee_gym.retrieval.env import HORIZON, NegativeSamplingEnv, supported
+from ee_gym.retrieval.env import NegativeSamplingEnv, supported
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, WORDS, Recipe, parse_recipes
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import check_size
 from ee_gym.retrieval.trainer import Trainer, Training
 from ee_gym.wrappers import RankReward
 
-Progress = Callable[[int, int], None]
+STEPS_PER_EPOCH, FEWEST_STEPS = 10 / 3, 20
 
 
 def fit(
@@ -33,13 +33,13 @@ def fit(
     columns: Columns = None,
     time_format: str | None = None,
     recipes: Sequence[str | Recipe] | str | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
     **training: Any,
 ) -> Model:
     """Train on a path or a data frame. `policy` is "auto", another agent's name, or a recipe.
 
-    An agent chooses among `recipes` for the first half of the run, judged on a tenth of the clicks. Those then join
-    the rest, and the recipe that it settled on finishes the run. A recipe trains on every click from the start.
+    An agent first gets half a trial run, judged on a tenth of the clicks, to learn how to choose among `recipes`.
+    The model is then trained afresh on every click, by the agent's choices. A recipe needs no trial.
 
     `training` takes `dim`, `epochs`, `learning_rate` and `weight_decay`. `progress(steps just done, total)` is called
     as training goes.
@@ -53,25 +53,25 @@ def fit(
     check_size(len(whole.user_ids), len(whole.item_ids), settings.dim)
     rows = TrainingRows(whole)
     usable, notes = supported(wanted, rows)
-    steps = max(HORIZON, settings.steps(len(rows.positives)))
-    report = progress or (lambda done, total: None)
+    clicks = len(rows.positives)
+    steps = max(FEWEST_STEPS, round(STEPS_PER_EPOCH * settings.passes(clicks)), settings.steps(clicks))
 
-    data = load_dataset(whole, test_share=0) if agent else None
-    if agent and data and data.validation:
-        env = NegativeSamplingEnv(data, recipes=usable, horizon=steps, regret=False, **training)
-        trainer, schedule = _let_choose(env, agent, seed, steps // 2, report)
-        trainer.use(rows)
-        recipe = Counter(schedule[len(schedule) // 2 :]).most_common(1)[0][0]
-        notes += env.notes
-    else:
-        trainer, schedule, recipe = Trainer(rows, settings, np.random.default_rng(seed)), [], max(usable, key=prior)
-        notes += (f"The log has too few clicks to validate on, so {recipe.name} was used.",) if agent else ()
-    for step in range(len(schedule), steps):
-        trainer.step(recipe, step, steps)
-        schedule.append(recipe)
-        report(1, steps)
+    trial = load_dataset(whole, test_share=0) if agent and len(usable) > 1 else None
+    total = steps + (steps // 2 if trial and trial.validation else 0)
+    tick = partial(progress or (lambda done, total: None), 1, total)
+    schedule = [max(usable, key=prior)] * steps
+    if trial and trial.validation:
+        env = NegativeSamplingEnv(trial, recipes=usable, horizon=steps, regret=False, **training)
+        schedule, notes = _choices(env, agent, seed, tick), notes + env.notes
+    elif trial:
+        notes += (f"The log has too few clicks to validate on, so {schedule[0].name} was used.",)
+
+    trainer = Trainer(rows, settings, np.random.default_rng(seed))
+    for step, chosen in enumerate(schedule):
+        trainer.step(chosen, step, steps)
+        tick()
     trainer.towers.users[np.diff(rows.clicks.starts) == 0] = 0  # with no click to go by, rank by the bias alone
-    names = tuple(recipe.name for recipe in schedule)
+    names = tuple(chosen.name for chosen in schedule)
     return Model(whole.user_ids, whole.item_ids, trainer.towers, settings.dim, rows.clicks, names, notes)
 
 
@@ -82,15 +82,19 @@ def _parse_policy(policy: str) -> tuple[Recipe | None, Any]:
     return None, parse_spec(str(policy), WORDS)
 
 
-def _let_choose(
-    env: NegativeSamplingEnv, agent: Any, seed: int, steps: int, report: Progress
-) -> tuple[Trainer, list[Recipe]]:
-    """Play the start of an episode. Returns the model in training, and the recipe of each step."""
+def _choices(env: NegativeSamplingEnv, agent: Any, seed: int, tick: Callable[[], None]) -> list[Recipe]:
+    """A recipe for each step: those of the first half as the agent played them, and the rest from what it learnt."""
     kind, options = agent
     played: Any = env if kind.raw_reward else RankReward(env)
-    schedule = []
-    for step in play(played, kind(played, seed, **options), steps, seed):
-        schedule.append(env.methods[step.action])
-        report(1, env.horizon)
-    assert env.episode is not None
-    return env.episode.trainer, schedule
+    player, actions, gains = kind(played, seed, **options), [], []
+    for step in play(played, player, env.horizon // 2, seed):
+        actions.append(step.action)
+        gains.append(step.info.get("raw_reward", step.reward))
+        tick()
+    env.close()
+    # With no more feedback, an agent that is still exploring could stay on a ruinous recipe to the end.
+    tries, totals = (np.bincount(actions[1:], weights, len(env.methods)) for weights in (None, gains[1:]))
+    means = totals / np.maximum(tries, 1)
+    harmless = means >= min(-np.median(np.abs(gains)), means.max())
+    actions += [player.act(step.obs, harmless) for _ in range(env.horizon - len(actions))]
+    return [env.methods[action] for action in actions]

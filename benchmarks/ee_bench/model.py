@@ -37,11 +37,6 @@ class Model:
         return f"Model({len(self.user_ids):,} users, {len(self.item_ids):,} items, dim={self.dim})"
 
     @property
-    def recipe(self) -> str:
-        """The recipe that training settled on."""
-        return self.schedule[-1]
-
-    @property
     def user_vectors(self) -> np.ndarray:
         """float32, shaped (users, dim + 1). The last column is 1."""
         return np.column_stack([self.towers.users[:, : self.dim], np.ones(len(self.user_ids), np.float32)])

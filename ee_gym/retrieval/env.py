@@ -90,6 +90,7 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
 
         rows = self.data.rows if self.data else None
         self.size = (rows.n_users, rows.n_items) if rows else (self.world.n_users, self.world.n_items)
+        self.has_impressions = rows is None or rows.has_impressions
         check_size(*self.size, self.training.dim)
         if self.data and self.regret and not len(self.data.test):
             raise ValueError(f"{self.data} has no test click that is new and by a known user, so no regret to measure")
@@ -147,6 +148,9 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
             raise gym.error.ResetNeeded("call reset() before the first step, and after an episode ends")
         gain, info = self.episode.step(checks.indices("action", action, (), len(self.recipes)).item())
         return self.episode.observe(), gain, self.episode.ended, False, info
+
+    def close(self) -> None:
+        self.episode = None
 
     def render(self) -> None:
         """There is nothing to draw; `ee-gym compare` plots a run."""

@@ -15,6 +15,15 @@ from ee_gym.retrieval.methods.subsampling import subsample
 from ee_gym.retrieval.recipes import Recipe
 
 
+BALANCE, HEAVIEST = 0.35, 2.0
+
+
+def _user_weights(clicks: np.ndarray) -> np.ndarray:
+    """Quality is a mean over users, so a sample counts for less the more clicks its user has: clicks^-BALANCE."""
+    weights = np.maximum(clicks, 1) ** -BALANCE
+    return np.minimum(weights / np.average(weights, weights=clicks), HEAVIEST).astype(np.float32)
+
+
 class Plan(NamedTuple):
     """The tables that one recipe draws from."""
 
@@ -33,7 +42,9 @@ class TrainingRows:
         pairs = distinct(self._click_rows)
         self.clicks = user_items(*key_pairs(pairs), self.n_users, self.n_items)
         self.positives = np.stack(key_pairs(np.random.default_rng(0).permutation(pairs)), axis=1)
+        self.user_weights = _user_weights(np.diff(self.clicks.starts))
         self.counts = np.bincount(log.items[log.shown], minlength=self.n_items)  # f: impressions, or else clicks
+        self.has_impressions = len(self._skip_rows) > 0
         self._never_clicked = ~contains(self.clicks, *key_pairs(self._skip_rows))
         self.fuzzy, self.fuzzy_labels = self._fuzzy(log, keys)
         self._plans: dict[Recipe, Plan] = {}

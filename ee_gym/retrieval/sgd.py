@@ -21,6 +21,7 @@ class Block(NamedTuple):
     users: np.ndarray
     items: np.ndarray
     labels: np.ndarray  # of the positives: 1 for a click, less for a fuzzy positive
+    weights: np.ndarray  # of the rows
     offsets: np.ndarray  # for each item of the catalogue: logit = score - offset
     softmax: bool  # sampled softmax over each row, or else a logistic loss on each item
 
@@ -30,8 +31,10 @@ def mean_loss(towers: Towers, block: Block, rows: int = 128) -> float:
     items, labels = block.items[:rows], block.labels[:rows]
     logits = scores(towers, block.users[:rows], items) - block.offsets[items]
     if block.softmax:
-        return float(np.mean(labels * (np.logaddexp.reduce(logits, axis=1) - logits[:, 0])))
-    return float(np.mean(np.logaddexp(0, logits).sum(axis=1) - labels * logits[:, 0]))
+        losses = labels * (np.logaddexp.reduce(logits, axis=1) - logits[:, 0])
+    else:
+        losses = np.logaddexp(0, logits).sum(axis=1) - labels * logits[:, 0]
+    return float(np.mean(block.weights[:rows] * losses))
 
 
 def descend(towers: Towers, block: Block, rate: float, decay: float) -> float:
@@ -59,8 +62,9 @@ def _descend(towers: Towers, block: Block, rate: float, decay: float, values: An
             odds = exp(min(flat[entry], float32(60)))
             flat[entry] = odds if block.softmax else odds / (ONE + odds)
         for row in range(count):
-            _to_slopes(values, row, block.labels[first + row], block.softmax, float32(rate))
-            _update(towers, block, first + row, values, row, float32(rate * decay))
+            step = float32(rate) * block.weights[first + row]
+            _to_slopes(values, row, block.labels[first + row], block.softmax, step)
+            _update(towers, block, first + row, values, row, step * float32(decay))
     return squares / block.items.size
 
 

@@ -58,7 +58,7 @@ class Training:
     def decay(self, rows: TrainingRows) -> float:
         """The weight decay. By default it follows the noise in the clicks, which falls as users and items get more."""
         noise = (rows.n_users**0.5 + rows.n_items**0.5) / len(rows.positives) ** 0.5
-        return min(noise / 3, 0.11) if self.weight_decay is None else float(self.weight_decay)
+        return min(0.3 * noise, 0.11) if self.weight_decay is None else float(self.weight_decay)
 
 
 class Trainer:
@@ -107,7 +107,7 @@ class Trainer:
             fill_negatives(noise, rows.clicks, users, candidates, range(recipe.candidates), self._seed())
             fill_hardest(self.towers, users, candidates, items, range(real, hard))
         fill_negatives(noise, rows.clicks, users, items, range(hard, items.shape[1]), self._seed())
-        return Block(users, items, labels, plan.offsets, bool(recipe.softmax))
+        return Block(users, items, labels, rows.user_weights.take(users), plan.offsets, bool(recipe.softmax))
 
     def _seed(self) -> int:
         return self.rng.bit_generator.random_raw()

@@ -46,6 +46,7 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
         super().__init__(copies, *spaces, autoreset_mode, single.render_mode)
         self.recipes = self.action_names = single.recipes
         self.methods, self.horizon, self.notes = single.methods, single.horizon, single.notes
+        self.has_impressions = single.has_impressions
         self.global_features, self.arm_features = single.global_features, single.arm_features
         self.threads = checks.integer("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
         self.runs: dict[int, Episode] = {}

@@ -45,7 +45,7 @@ def fit(
     for note in model.notes:
         print(note)
     print(
-        f"Trained on {len(model.clicks.items):,} clicks of {len(model.user_ids):,} users, {len(model.item_ids):,} items."
+        f"Trained on {len(model.clicks.items):,} clicks of {len(model.user_ids):,} users, {len(model.item_ids):,} items"
     )
     print("Steps by recipe:", ", ".join(f"{name} {steps:,}" for name, steps in Counter(model.schedule).most_common()))
     print(f"Wrote {', '.join((*EXPORTS, MANIFEST))} to {out}")
