@@ -47,9 +47,12 @@ class Table:
         shown = "empty" if value is None else repr(value[:80])
         return ValueError(f"{self.source}, row {row + 1}{line}: {self.names[role]!r} is {shown}; {problem}")
 
-    def column(self, expression: str) -> np.ndarray:
-        """An SQL expression's value in every row."""
-        return self.db.execute(f"SELECT {expression} AS value FROM cells").fetchnumpy()["value"]
+    def column(self, expression: str, joined: str = "") -> np.ndarray:
+        """An SQL expression's value in every row. DuckDB may answer in any order, so each value comes with its row."""
+        answer = self.db.execute(f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}").fetchnumpy()
+        values = np.empty_like(answer["value"])
+        values[answer["row"]] = answer["value"]
+        return values
 
     def codes(self, role: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's int32 code, and the ids that the codes stand for, ordered so that "a2" precedes "a10"."""
@@ -58,12 +61,8 @@ class Table:
             rf"""CREATE OR REPLACE TABLE ids AS SELECT id FROM (SELECT DISTINCT "{role}" AS id FROM cells)
             ORDER BY regexp_extract(id, '^\D*'), try_cast(regexp_extract(id, '\d+') AS HUGEINT) NULLS FIRST, id"""
         )
-        joined = self.db.execute(
-            f'SELECT cells.rowid::INT AS row, ids.rowid::INT AS code FROM cells JOIN ids ON "{role}" = id'
-        ).fetchnumpy()
-        codes = np.empty_like(joined["code"])
-        codes[joined["row"]] = joined["code"]
-        return codes, self.db.execute("SELECT id FROM ids").fetchnumpy()["id"]
+        codes = self.column("ids.rowid::INT", f'JOIN ids ON "{role}" = id')
+        return codes, self.db.execute("SELECT id FROM ids ORDER BY rowid").fetchnumpy()["id"]
 
 
 @contextmanager
