@@ -17,6 +17,8 @@ MEMORY = 0.92  # from step to step, effects and the trend keep this share of the
 TREND_DRIFT = 0.6  # the variance that the trend gains in one step, at the start of a run
 MISFIT = 0.3  # the relative error of a predicted effect
 UNKNOWN = (0.0, 0.0, 5.0)  # the prior of a recipe that nothing is known of
+PROBING, PROBE_EVERY = (0.2, 0.55), 3  # within this progress, so many steps apart, try a recipe not yet tried
+SHOCK = 4.0  # a surprise of so many standard deviations means that the belief in the last recipe was wrong
 LATE = 0.6  # the progress at which the early prior has given way to the late one
 
 
@@ -28,7 +30,7 @@ class Auto(Agent, name="auto"):
     recipes that the model was lately trained on.
 
     Among sound recipes the differences are smaller than the noise, so with `informed=True` the agent starts from a
-    prior on what each recipe is made of, which evidence can overrule. Where the log holds impressions, it also gives
+    prior on what each recipe is made of, and tries the others once so that evidence can overrule it. Where the log holds impressions, it also gives
     every `stir`-th block before the progress `stir_until` to uncorrected popular negatives, if there is such a recipe.
     They cancel the head start of whatever the older system showed most, and later blocks restore what is deserved.
     """
@@ -86,8 +88,11 @@ class Auto(Agent, name="auto"):
     def _beliefs(self, mask: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The mean and spread of each arm's draw. Exploring fades with the time left to gain from it."""
         allowed, left = self.check_mask(mask), self._left(self.acts)
-        due = (self.acts % self.stir == self.stir - 1) & (1 - left < self.stir_until) & (allowed & self.stirs).any(1)
-        allowed[due] &= self.stirs
+        progress = 1 - left
+        stirring = (self.acts % self.stir == self.stir - 1) & (progress < self.stir_until)
+        probing = (self.acts % PROBE_EVERY == 0) & (PROBING[0] <= progress) & (progress < PROBING[1])
+        for due, arms in ((probing, self.diet == 0), (stirring, self.stirs)):
+            allowed &= arms | ~(due & (allowed & arms).any(axis=1))[:, None]
         variance = self.covariance.diagonal(axis1=1, axis2=2)[:, :-1]
         return np.where(allowed, self._prior(left[:, None]) + self.mean[:, :-1], -np.inf), np.sqrt(
             variance * left[:, None]
@@ -112,10 +117,12 @@ class Auto(Agent, name="auto"):
             change = ((np.arange(self.n_arms) == actions[lane]) - self.diet[lane]) * (1 if first else TURNOVER)
             self.diet[lane] += change
             if not first:
-                self._filter(lane, change + LASTING * self.diet[lane], gain / left[lane] ** 0.5, left[lane])
+                self._filter(
+                    lane, actions[lane], change + LASTING * self.diet[lane], gain / left[lane] ** 0.5, left[lane]
+                )
             self.updates[lane] += 1
 
-    def _filter(self, lane: int, exposure: NDArray[np.float64], gain: float, left: float) -> None:
+    def _filter(self, lane: int, arm: int, exposure: NDArray[np.float64], gain: float, left: float) -> None:
         """Let the beliefs drift toward the prior, then take in `gain = exposure . effects + trend + noise`."""
         mean, covariance, design = self.mean[lane], self.covariance[lane], np.append(exposure, 1)
         mean *= MEMORY
@@ -125,10 +132,14 @@ class Auto(Agent, name="auto"):
             self.noise[lane] = abs(gain) / 2
             return
         effects = self._prior(left) + mean[:-1]
-        variance = design @ covariance @ design + 1 + (MISFIT * np.abs(exposure) @ np.abs(effects)) ** 2
-        surprise = (gain / self.noise[lane] - exposure @ effects - mean[-1]) / variance**0.5
+        error = gain / self.noise[lane] - exposure @ effects - mean[-1]
+        scatter = 1 + (MISFIT * np.abs(exposure) @ np.abs(effects)) ** 2
+        surprise = error / (design @ covariance @ design + scatter) ** 0.5
+        if abs(surprise) > SHOCK and self.updates[lane] > 5:  # by when the noise level is known
+            covariance[arm, arm] += (error / TURNOVER) ** 2
+        variance = design @ covariance @ design + scatter
         pull = covariance @ design / variance**0.5
-        mean += pull * np.clip(surprise, -6, 6)
+        mean += pull * np.clip(error / variance**0.5, -SHOCK, SHOCK)
         covariance -= np.outer(pull, pull)
         # The noise level follows the surprises, whose geometric mean would be 0.53 if it were right.
         self.noise[lane] *= np.clip(abs(surprise) / 0.53, 0.2, 5) ** (1 / min(self.updates[lane], 15))

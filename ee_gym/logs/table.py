@@ -49,7 +49,9 @@ class Table:
 
     def column(self, expression: str, joined: str = "") -> np.ndarray:
         """An SQL expression's value in every row. DuckDB may answer in any order, so each value comes with its row."""
-        answer = self.db.execute(f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}").fetchnumpy()
+        answer = self.db.execute(
+            f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}"
+        ).fetchnumpy()
         values = np.empty_like(answer["value"])
         values[answer["row"]] = answer["value"]
         return values

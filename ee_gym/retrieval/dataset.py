@@ -40,6 +40,9 @@ class Dataset:
         rows = self.rows
         return f"Dataset({rows.n_users:,} users, {rows.n_items:,} items, {len(rows.positives):,} training clicks)"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Dataset":
+        return self  # Gymnasium copies an environment's options, and a large log should not be copied with them
+
     @cached_property
     def test_ranks(self) -> Ranks:
         return Ranks(self.test, self.rows.clicks, TEST_RIVALS)

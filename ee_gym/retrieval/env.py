@@ -92,6 +92,8 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
         self.size = (rows.n_users, rows.n_items) if rows else (self.world.n_users, self.world.n_items)
         self.has_impressions = rows is None or rows.has_impressions
         check_size(*self.size, self.training.dim)
+        if self.data and not self.data.validation:
+            raise ValueError(f"{self.data} has too few clicks to hold any out for validation")
         if self.data and self.regret and not len(self.data.test):
             raise ValueError(f"{self.data} has no test click that is new and by a known user, so no regret to measure")
         clicks = len(rows.positives) if rows else int(0.8 * self.world.n_impressions * self.world.click_rate)

@@ -23,7 +23,7 @@ class Episode:
         self, data: Dataset, recipes: tuple[Recipe, ...], training: Training, horizon: int, rng: Any, regret: bool
     ) -> None:
         if data.validation is None:
-            raise ValueError(f"{data} has too few clicks to hold any out for validation: a new pair must be among them")
+            raise ValueError(f"{data} has too few clicks to hold any out for validation")
         self.data, self.validation, self.recipes = data, data.validation, recipes
         self.training, self.horizon, self.regret = training, horizon, regret
         self.trainer = Trainer(data.rows, training, rng)

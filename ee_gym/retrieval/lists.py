@@ -14,7 +14,7 @@ NONE = -1  # in place of an item, where there is none to give
 class UserItems(NamedTuple):
     """User u's items are `items[starts[u] : starts[u + 1]]`, in order.
 
-    The same slice of `sketch` is a bitmap of the catalogue, squeezed if it must be into 32 bits for each entry. It
+    The same slice of `sketch` is a bitmap of the catalogue, squeezed if it must be into 64 bits for each entry. It
     answers most questions of membership without a search.
     """
 
@@ -32,7 +32,7 @@ def user_items(users: Any, items: Any, n_users: int, n_items: int) -> UserItems:
         raise ValueError(f"got {len(users)} users and {len(items)} items")
     starts = np.concatenate([[0], np.cumsum(np.bincount(users, minlength=n_users))])
     ordered = (np.sort(pair_keys(users, items)) & 0xFFFFFFFF).astype(np.int32)
-    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, uint32), int(n_items), 32 / n_items)
+    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, int64), int(n_items), 64 / n_items)
     _fill_sketch(lists)
     return lists
 
@@ -63,7 +63,7 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 @kernel
 def _bit(lists: UserItems, start: Int, size: Int, item: Int) -> Int:
-    return start * 32 + int64((item + 0.5) * lists.squeeze * size)
+    return start * 64 + int64((item + 0.5) * (lists.squeeze * size))
 
 
 @kernel
@@ -83,18 +83,18 @@ def span(lists: UserItems, user: Int) -> tuple[Int, Int]:
 
 
 @kernel
-def may_have(lists: UserItems, user: Int, item: Int) -> Int:
-    """0 if the item is surely not in the user's list, and otherwise 1. It takes no branch."""
-    start, stop = span(lists, user)
+def may_have(lists: UserItems, own: tuple[Int, Int], item: Int) -> Int:
+    """0 if the item is surely not in the list with this span, and otherwise 1. It takes no branch."""
+    start, stop = own
     bit = _bit(lists, start, stop - start, item)
-    return lists.sketch[np.uint64(bit >> 5)] >> (bit & 31) & (stop > start)
+    return lists.sketch[np.uint64(bit >> 6)] >> (bit & 63) & (stop > start)
 
 
 @kernel
 def confirm(lists: UserItems, user: Int, item: Int) -> bool:
     """Whether an item that the user may have is in their list."""
     start, stop = span(lists, user)
-    if (stop - start) * 31 >= lists.n_items:  # no two items share a bit
+    if (stop - start) * 63 >= lists.n_items:  # no two items share a bit
         return True
     return lists.items[position(lists.items, start, stop - 1, item)] == item
 
@@ -105,7 +105,7 @@ def _fill_sketch(lists: UserItems) -> None:
         start, stop = span(lists, user)
         for entry in range(start, stop):
             bit = _bit(lists, start, stop - start, lists.items[entry])
-            lists.sketch[bit >> 5] |= uint32(1 << (bit & 31))
+            lists.sketch[bit >> 6] |= 1 << (bit & 63)
 
 
 @compiled
@@ -113,7 +113,6 @@ def contains(lists: UserItems, users: Any, items: Any) -> np.ndarray:
     """Whether each user's list holds the item beside them."""
     found = np.empty(len(users), np.bool_)
     for row in range(len(users)):
-        found[row] = (
-            items[row] >= 0 and may_have(lists, users[row], items[row]) and confirm(lists, users[row], items[row])
-        )
+        user, item = users[row], items[row]
+        found[row] = item >= 0 and may_have(lists, span(lists, user), item) and confirm(lists, user, item)
     return found

@@ -51,11 +51,12 @@ def _descend(towers: Towers, block: Block, rate: float, decay: float, values: An
         count = min(BATCH, rows - first)
         for row in range(count):
             fetch_ahead(towers, block.users, block.items, first + row)
+            user = block.users[first + row]
             for slot in range(slots):
-                item = block.items[first + row, slot]
+                item = block.items[uint32(first + row), slot]
                 values[row, slot] = -INF
                 if item >= 0:
-                    value = score(towers, block.users[first + row], item)
+                    value = score(towers, user, item)
                     values[row, slot] = value - block.offsets[uint32(item)]
                     squares += value * value
         for entry in range(len(flat)):
@@ -64,7 +65,7 @@ def _descend(towers: Towers, block: Block, rate: float, decay: float, values: An
         for row in range(count):
             step = float32(rate) * block.weights[first + row]
             _to_slopes(values, row, block.labels[first + row], block.softmax, step)
-            _update(towers, block, first + row, values, row, step * float32(decay))
+            _update(towers, block, uint32(first + row), values, row, step * float32(decay))
     return squares / block.items.size
 
 

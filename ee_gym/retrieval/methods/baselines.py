@@ -8,13 +8,30 @@ from numpy import int64, uint64
 from ee_gym.kernels.jit import compiled
 from ee_gym.kernels.maths import Int, bits_of
 from ee_gym.kernels.random import below, mix64
-from ee_gym.retrieval.lists import NONE, UserItems, span
+from ee_gym.retrieval.lists import NONE, UserItems, codes, span
 from ee_gym.retrieval.methods.noise import random_bits
 from ee_gym.retrieval.towers import Towers, scores
 
 
+def shown_negatives(pool: UserItems, users: Any, k: int, seed: int = 0) -> np.ndarray:
+    """`k` uniform draws from each user's own list of unclicked rows, or NONE if it is empty."""
+    out = np.empty((len(users), k), np.int32)
+    fill_from_lists(pool, codes("users", users, len(pool.starts) - 1), out, range(k), seed)
+    return out
+
+
+def hardest(towers: Towers, users: Any, candidates: Any, k: int) -> np.ndarray:
+    """The `k` best scored of each user's row of candidates, best first (Shi et al. 2023)."""
+    users, candidates = codes("users", users, len(towers.users)), codes("candidates", candidates, len(towers.items))
+    if candidates.ndim != 2 or len(candidates) != len(users) or not 1 <= k <= candidates.shape[1] < 2**16:
+        raise ValueError(f"need a row of {k} to 65,535 candidates for each user, not the shape {candidates.shape}")
+    out = np.empty((len(users), k), np.int32)
+    fill_hardest(towers, users, candidates, out, range(k))
+    return out
+
+
 def fill_from_lists(pool: UserItems, users: Any, out: Any, slots: range, seed: Int) -> None:
-    """Fill these slots of `out` with uniform draws from each user's own list, or NONE if it is empty."""
+    """Fill these slots of `out` as `shown_negatives` does. Nothing is checked."""
     _fill_from_lists(pool, users, out, slots.start, slots.stop, uint64(seed))
 
 
@@ -28,7 +45,7 @@ def _fill_from_lists(pool: UserItems, users: Any, out: Any, first: int, last: in
 
 
 def fill_hardest(towers: Towers, users: Any, candidates: Any, out: Any, slots: range) -> None:
-    """Fill these slots of `out` with the best scored of each row's candidates, best first (Shi et al. 2023)."""
+    """Fill these slots of `out` as `hardest` does. Nothing is checked."""
     _fill_highest(scores(towers, users, candidates), candidates, out, slots.start, slots.stop)
 
 

@@ -14,7 +14,7 @@ from ee_gym.retrieval.simd import prefetch
 
 TRIES = 32  # after so many of a user's own clicks in a row, draw uniformly from the rest
 TAIL = -1  # in the alias table, stands for the whole tail
-_CACHED, _AHEAD = 1 << 15, uint64(16)  # in a larger catalogue, tables are fetched so many draws early
+_CACHED, _AHEAD = 1 << 15, 4  # in a larger catalogue, tables are fetched so many rows early
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
@@ -130,40 +130,42 @@ def fill_negatives(noise: Distribution, clicks: UserItems, users: Any, out: Any,
 def _fill(
     noise: Distribution, clicks: UserItems, users: Any, out: Any, first: int, last: int, seed: Int, pending: Any
 ) -> None:
-    """Draws in rounds over the (row, slot) places still pending, which keeps rejection free of branches."""
+    """Draws everything once, then goes over the (row, slot) places still `pending`: rejection without branches."""
     key, drawn, count = mix64(seed), uint64(0), uint64(0)
     for row in range(len(users)):
-        for slot in range(first, last):
-            count = _keep(pending, count, row, slot, 1)
-    for _ in range(TRIES):
-        suspects = uint64(0)
-        for index in range(count):
-            if clicks.n_items > _CACHED and index + _AHEAD < count:
-                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + index + _AHEAD)), 0)
-                prefetch(clicks.sketch, clicks.starts[users[pending[index + _AHEAD, 0]]], 0)
-                prefetch(clicks.starts, users[pending[min(index + _AHEAD + _AHEAD, count - uint64(1)), 0]], 0)
-            row, slot = pending[index, 0], pending[index, 1]
-            out[row, slot] = item = _item(noise, random_bits(key, drawn + index))
-            suspects = _keep(pending, suspects, row, slot, may_have(clicks, users[row], item))
-        drawn, count = drawn + count, uint64(0)
+        if clicks.n_items > _CACHED and row + 2 * _AHEAD < len(users):
+            prefetch(clicks.starts, users[row + 2 * _AHEAD], 0)
+            prefetch(clicks.sketch, clicks.starts[users[row + _AHEAD]], 0)
+            for later in range(_AHEAD * (last - first), (_AHEAD + 1) * (last - first)):
+                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + uint64(later))), 0)
+        own = span(clicks, users[row])
+        for slot in range(uint64(first), uint64(last)):
+            out[row, slot] = item = _item(noise, random_bits(key, drawn))
+            count, drawn = _keep(pending, count, (row, slot), may_have(clicks, own, item)), drawn + uint64(1)
+    for tries in range(1, TRIES + 1):
+        suspects, count = count, uint64(0)
         for index in range(suspects):
-            row, slot = pending[index, 0], pending[index, 1]
-            count = _keep(pending, count, row, slot, confirm(clicks, users[row], out[row, slot]))
-    for index in range(count):
-        row, slot = pending[index, 0], pending[index, 1]
-        out[row, slot] = _any_other(clicks, users[row], random_bits(key, drawn + index))
+            place = pending[index, 0], pending[index, 1]
+            count = _keep(pending, count, place, confirm(clicks, users[place[0]], out[place]))
+        clicked, count = count, uint64(0)
+        for index in range(clicked):
+            place, bits = (pending[index, 0], pending[index, 1]), random_bits(key, drawn + index)
+            own = span(clicks, users[place[0]])
+            out[place] = item = _item(noise, bits) if tries < TRIES else _any_other(clicks, own, bits)
+            count = _keep(pending, count, place, tries < TRIES and may_have(clicks, own, item))
+        drawn += clicked
 
 
 @kernel
-def _keep(pending: Any, count: Int, row: Int, slot: Int, wanted: Int) -> Int:
-    pending[count, 0], pending[count, 1] = row, slot
+def _keep(pending: Any, count: Int, place: tuple[Int, Int], wanted: Int) -> Int:
+    pending[count, 0], pending[count, 1] = place
     return count + uint64(wanted)
 
 
 @kernel
-def _any_other(clicks: UserItems, user: Int, bits: Int) -> Int:
+def _any_other(clicks: UserItems, own: tuple[Int, Int], bits: Int) -> Int:
     """A uniform draw from the items outside a list of distinct items."""
-    start, stop = span(clicks, user)
+    start, stop = own
     item = int64(below(bits >> uint64(32), max(clicks.n_items - (stop - start), 0)))
     for entry in range(start, stop):
         item += clicks.items[entry] <= item

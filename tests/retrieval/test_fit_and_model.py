@@ -1,0 +1,143 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from ee_bench import Model, fit
+from ee_bench.cli import app
+from ee_bench.model import EXPORTS, MANIFEST
+from ee_gym import storage
+from ee_gym.retrieval.recipes import DEFAULT_RECIPES
+
+ROOT = Path(__file__).parents[2]
+USERS = [f"u{user}" for user in range(200)]
+
+
+@pytest.fixture(scope="module")
+def model(grouped_clicks):
+    return fit(grouped_clicks)
+
+
+@pytest.mark.parametrize("policy", ["auto", "thompson", "ucb:c=1", "nce", "piecewise+nce+softmax"])
+def test_fit_finds_each_users_other_items(grouped_clicks, policy):
+    lists = fit(grouped_clicks, policy).recommend(USERS, k=8)
+    clicked = set(grouped_clicks.itertuples(index=False, name=None))
+    assert not {(user, item) for user, items in zip(USERS, lists, strict=True) for item in items} & clicked
+    assert np.mean([[item[-1] == user[-1] for item in items] for user, items in zip(USERS, lists, strict=True)]) > 0.97
+
+
+def test_the_latest_clicks_are_trained_on_too(grouped_clicks):
+    newcomers = grouped_clicks.user.isin(USERS[-10:])
+    lists = fit(grouped_clicks.assign(time=range(len(newcomers)))).recommend(USERS[-10:], k=8)
+    assert np.mean([[int(item[-1]) == group for item in items] for group, items in enumerate(lists)]) > 0.97
+
+
+def test_a_seed_fixes_the_model_and_progress_adds_up(grouped_clicks, model):
+    calls = []
+    again = fit(grouped_clicks[::-1], progress=lambda done, total: calls.append((done, total)))
+    assert np.array_equal(again.item_vectors, model.item_vectors)
+    assert {total for _, total in calls} == {sum(done for done, _ in calls)}
+    assert not np.array_equal(fit(grouped_clicks, seed=1).item_vectors, model.item_vectors)
+
+
+def test_exported_files_rank_as_recommend_does(grouped_clicks, model, tmp_path):
+    model.save(tmp_path)
+    users, items = (np.load(tmp_path / f"{side}_vectors.npy") for side in ("user", "item"))
+    user_ids, item_ids = (json.loads((tmp_path / f"{side}_ids.json").read_text()) for side in ("user", "item"))
+    assert users.shape == (200, 65) and users.dtype == items.dtype == np.float32
+    own = set(grouped_clicks.item[grouped_clicks.user == "u7"])
+    ranked = [item_ids[row] for row in np.argsort(-items @ users[user_ids.index("u7")]) if item_ids[row] not in own]
+    assert model.recommend(["u7"], 5) == [ranked[:5]]
+    assert Model.load(tmp_path).recommend(USERS) == model.recommend(USERS)
+
+
+@pytest.mark.parametrize("name", [*EXPORTS, MANIFEST])
+def test_a_truncated_file_is_named(model, tmp_path, name):
+    model.save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-30])
+    with pytest.raises(ValueError, match=name):
+        Model.load(tmp_path)
+
+
+def test_a_failed_save_keeps_the_earlier_model(grouped_clicks, model, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("no space left")
+
+    model.save(tmp_path)
+    monkeypatch.setattr(storage, "save", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fit(grouped_clicks, "uniform").save(tmp_path)
+    assert np.array_equal(Model.load(tmp_path).item_vectors, model.item_vectors)
+    assert {path.name for path in tmp_path.iterdir()} == {*EXPORTS, MANIFEST}
+
+
+def test_unknown_users(model):
+    with pytest.raises(ValueError, match="'stranger' is not in the log"):
+        model.recommend(["u1", "stranger"])
+    best = model.item_ids[model.item_vectors[:, -1].argmax()]
+    assert model.recommend(["stranger", "u1"], 1, unknown="popular") == [[best], *model.recommend(["u1"], 1)]
+    with pytest.raises(ValueError, match="a list of ids"):
+        model.recommend("u1")
+
+
+@pytest.mark.parametrize("policy", ["auto", "hard", "in-batch", "nce"])
+def test_three_items_and_a_user_who_clicked_them_all(policy):
+    model = fit({"user": ["all", "all", "all", "one"], "item": ["007", "7", "=1+1", "7"]}, policy)
+    everything, rest = model.recommend(["all", "one"], k=10)
+    assert everything == [] and sorted(rest) == ["007", "=1+1"] and np.isfinite(model.item_vectors).all()
+
+
+def test_a_single_click_still_gives_a_model():
+    assert "too few clicks" in fit({"user": ["a"], "item": ["b"]}).notes[-1]
+
+
+def test_every_recipe_fits_a_full_log(impressions):
+    for recipe in DEFAULT_RECIPES:
+        model = fit(impressions, recipe, epochs=3)
+        assert set(model.schedule) == {recipe} and np.isfinite(model.user_vectors).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policy": "atuo"}, "Did you mean 'auto'"),
+        ({"policy": "shown"}, "no shown but unclicked rows"),
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"learning_rate": 1e3}, "diverged"),
+        ({"learning_rate": 1e9, "policy": "hard", "epochs": 0.001}, "diverged"),
+    ],
+)
+def test_bad_options_are_named(grouped_clicks, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(grouped_clicks, **options)
+
+
+def test_the_command_saves_a_model_and_says_what_it_left_out(grouped_clicks, model, tmp_path):
+    pd.DataFrame(grouped_clicks.values, columns=["who", "sku"]).to_csv(tmp_path / "log.csv", index=False)
+    arguments = ["fit", str(tmp_path / "log.csv"), "--out", str(tmp_path / "out"), "--columns", "user=who,item=sku"]
+    result = CliRunner().invoke(app, arguments)
+    assert result.exit_code == 0 and "Left out fuzzy" in result.output
+    assert np.array_equal(Model.load(tmp_path / "out").user_vectors, model.user_vectors)
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "expected"),
+    [
+        ("examples/click_log.py", [], "Recommended for"),
+        ("benchmarks/negative_sampling.py", ["--worlds=2", "--horizon=4", "--figure=ablation.png"], "+ NCE"),
+        ("benchmarks/retrieval_scale.py", ["--rows=8000", "--ids=1000"], "one step at 8,000 rows"),
+    ],
+)
+def test_scripts_run(script, arguments, expected, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script, *arguments])
+    try:
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+    except SystemExit as stop:
+        assert not stop.code
+    assert expected in capsys.readouterr().out
