@@ -15,5 +15,6 @@ from ee_agents.policies.softmax import Exp3, GradientBandit, Softmax
 from ee_agents.policies.thompson import ThompsonSampling
 from ee_agents.policies.ucb import MOSS, UCB, UCBTuned
 from ee_agents.policy import Policy
+from ee_agents.rl import A2C, DQN, PPO
 from ee_agents.specs import make
 from ee_agents.task import Task

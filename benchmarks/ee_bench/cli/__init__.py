@@ -8,10 +8,12 @@ from ee_bench.cli.compare import compare
 from ee_bench.cli.fit import fit
 from ee_bench.cli.flags import ENV_FLAGS
 from ee_bench.cli.listing import list_all
+from ee_bench.cli.train import train
 
 app = typer.Typer(help="Explore/exploit environments, agents and benchmarks.", no_args_is_help=True, add_completion=False)
 app.command("compare", context_settings=ENV_FLAGS)(compare)
 app.command("fit")(fit)
+app.command("train", context_settings=ENV_FLAGS)(train)
 app.command("list")(list_all)
 
 

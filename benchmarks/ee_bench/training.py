@@ -1,0 +1,237 @@
+"""`train`: teach an RL policy on many problems from an environment's prior, to be frozen and played on others."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ee_agents.rl import Layout
+from ee_agents.task import Task
+from ee_bench.venue import Venue
+from ee_gym import checks, storage
+from ee_gym.sb3 import VecAdapter
+
+# isort: split
+from stable_baselines3.common.vec_env import VecNormalize
+
+from ee_agents.rl import library
+from ee_agents.rl.checkpoint import Checkpoint, default_activation
+from ee_agents.rl.networks import actor_of
+
+POINTS = 50  # on the learning curve
+FIRST_SEED = 2**63  # `compare`'s seeds are all lower, so it never plays a problem that a policy was trained on
+MAX_STAGGER = 100_000
+
+# A bandit's step costs far less than the network's, and a retrieval model's far more, so each has its own settings.
+# A bandit's batch sizes and intervals are for 256 copies, and scale with their number.
+_ACTOR_CRITIC = {"gamma": 1.0, "gae_lambda": 0.2, "ent_coef": 0.02, "normalize_advantage": True}
+_EXPLORATION = {"exploration_fraction": 0.3, "exploration_final_eps": 0.02}
+LEARNING_RATE = 3e-3
+BANDIT: dict[str, dict[str, Any]] = {
+    "ppo": _ACTOR_CRITIC | {"n_steps": 64, "batch_size": 2048, "n_epochs": 1},
+    "a2c": _ACTOR_CRITIC | {"n_steps": 16},
+    "dqn": _EXPLORATION | {"gamma": 0.9, "batch_size": 512, "train_freq": 2, "target_update_interval": 8192},
+}
+# An MLP has to learn about each arm separately, and does so sooner with a nearer view and more steps of the optimizer.
+BANDIT_MLP: dict[str, dict[str, Any]] = {
+    "ppo": {"gamma": 0.9, "ent_coef": 0.005, "n_steps": 32, "batch_size": 1024, "n_epochs": 3},
+    "a2c": {"gamma": 0.9, "ent_coef": 0.005, "n_steps": 4},
+    "dqn": {},
+}
+RETRIEVAL: dict[str, dict[str, Any]] = {
+    "ppo": {"gamma": 0.95, "gae_lambda": 1.0, "n_steps": 100, "batch_size": 200, "n_epochs": 4},
+    "a2c": {"gamma": 0.95, "gae_lambda": 1.0, "n_steps": 50, "normalize_advantage": True},
+    "dqn": _EXPLORATION
+    | {"gamma": 0.95, "n_steps": 20, "batch_size": 128, "train_freq": 4, "target_update_interval": 400},
+}
+
+
+@dataclass
+class Trained:
+    """A trained policy. `curve` has a row for each stretch of training: the steps so far, and `measure` an episode."""
+
+    checkpoint: Checkpoint
+    curve: np.ndarray
+    measure: str
+    cpu_seconds: float
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the checkpoint that `ppo:checkpoint=path` plays."""
+        self.checkpoint.save(path)
+
+    def plot(self, path: storage.PathLike | None = None) -> Any:
+        """The learning curve as a matplotlib figure, also written to `path` if that is given."""
+        from matplotlib.figure import Figure
+
+        from ee_bench.plots import save_figure
+
+        figure, settings = Figure((6.4, 4), layout="constrained"), self.checkpoint.settings
+        axes = figure.subplots()
+        self.draw(axes, 0)
+        axes.set_title(f"{settings['algorithm']} ({settings['network']} network) on {settings['env']}")
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def draw(self, axes: Any, index: int, label: str | None = None) -> None:
+        """Add the learning curve to `axes`, in the `index`-th line style."""
+        from matplotlib.ticker import EngFormatter
+
+        from ee_bench.plots import style
+
+        axes.plot(*self.curve.T, label=label, marker="o" if len(self.curve) < 10 else "", **style(index))
+        axes.set(xlabel="training steps", ylabel=f"{self.measure} per episode, while training")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+
+
+def train(
+    algorithm: str = "ppo",
+    env: str = "Bandit-v0",
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    network: str | None = None,
+    n_envs: int | None = None,
+    settings: dict[str, Any] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> Trained:
+    """Train "ppo", "a2c" or "dqn" on the rewards of the environment `env`, which takes `options`.
+
+    Args:
+        steps: over all copies, rounded up to whole rollouts. By default, a minute or two of one core.
+        network: "shared" across arms, which is the default where the observation allows it, or "mlp".
+        n_envs: how many copies of the environment play at once.
+        settings: hyperparameters under the library's names. The learning rate falls linearly to zero.
+        progress: called now and then with the steps just taken and the total.
+    """
+    checks.choice("algorithm", algorithm, library.ALGORITHMS)
+    seed = checks.integer("seed", seed, 0, 2**31 - 1)
+    venue = Venue(env, options)
+    if venue.pays_gains and options.get("log") is not None:
+        if options.get("regret"):
+            raise ValueError("a log's regret is measured on its test clicks, which a policy must not be trained on")
+        venue.options = venue.options | {"regret": False}
+    single = venue.make()
+    layout, task = Layout.of(single), Task.of(single)
+    network = layout.network(network)
+    steps = checks.integer("steps", _default_steps(venue, layout) if steps is None else steps, 1, 10**12)
+    n_envs = checks.integer("n_envs", _default_copies(venue, steps) if n_envs is None else n_envs, 1, 2**16)
+    settings = library.check_settings(algorithm, _defaults(algorithm, network, venue, steps, n_envs) | (settings or {}))
+    rollout = n_envs * settings["train_freq" if algorithm == "dqn" else "n_steps"]
+    steps = math.ceil(steps / rollout) * rollout
+
+    started, rate = time.process_time(), settings["learning_rate"]
+    copies = (_Staggered if venue.problem else _Paired if venue.pays_gains else _Copies)(venue, n_envs, steps, progress)
+    copies.seed(FIRST_SEED + (seed << 32))
+    copies.action_space.seed(seed)
+    scaled = VecNormalize(copies, norm_obs=False, gamma=settings["gamma"])
+    # The library counts a rollout as done before it learns from it, so the last would otherwise get a rate of zero.
+    falling = settings | {"learning_rate": lambda left: rate * min(left + rollout / steps, 1)}
+    with library.isolated(seed):
+        model = library.build(algorithm, scaled, layout, network, falling)
+        with contextlib.closing(copies), library.converging(model.policy, rate):
+            model.learn(steps, log_interval=None)
+    weights = {name: values.numpy() for name, values in actor_of(model.policy).state_dict().items()}
+    record = {"algorithm": algorithm, "network": network, "activation": default_activation(algorithm), "layout": layout}
+    record |= {"steps": model.num_timesteps, "env": venue.name, "horizon": venue.horizon, "rewards": task.reward_kind}
+    record |= {"actions": list(venue.action_names), "seed": seed, "n_envs": n_envs, "hyperparameters": settings}
+    measure = "reward" if copies.regret is None else "regret"
+    return Trained(Checkpoint(record, weights), np.array(copies.curve), measure, time.process_time() - started)
+
+
+def _default_steps(venue: Venue, layout: Layout) -> int:
+    if venue.problem is None:
+        return 12_000
+    return 40_000_000 // max(layout.n_arms, 10)
+
+
+def _default_copies(venue: Venue, steps: int) -> int:
+    """Fewer in a short run, which still needs its hundred or so updates."""
+    return 4 if venue.problem is None else int(np.clip(2 ** (steps // 2048).bit_length() // 2, 8, 256))
+
+
+def _defaults(algorithm: str, network: str, venue: Venue, steps: int, n_envs: int) -> dict[str, Any]:
+    settings = {"learning_rate": LEARNING_RATE} | (RETRIEVAL if venue.problem is None else BANDIT)[algorithm]
+    if algorithm == "dqn":
+        settings |= {"buffer_size": min(steps + n_envs, 200_000), "learning_starts": steps // 100}
+    if venue.problem is not None:
+        settings |= BANDIT_MLP[algorithm] if network == "mlp" else {}
+        for name in settings.keys() & {"batch_size", "target_update_interval"}:
+            settings[name] = max(settings[name] * n_envs // 256, 32)
+    return settings
+
+
+class _Copies(VecAdapter):
+    """The copies that a policy trains on, with their learning curve. `teach` turns a step's outcome into its lesson."""
+
+    staggered = False
+
+    def __init__(self, venue: Venue, n_envs: int, steps: int, progress: Callable[[int, int], None] | None) -> None:
+        super().__init__(venue.make_vec(n_envs))
+        self.horizon, self.steps, self.progress = venue.horizon, steps, progress
+        # Copies that are not staggered are all at one stage, so each point must cover whole episodes.
+        unit = n_envs * (1 if self.staggered else venue.horizon)
+        self.stretch = math.ceil(steps / POINTS / unit) * unit
+        self.curve: list[tuple[int, float]] = []
+        self.regret: Any = None  # the last step's, where the environment reports it
+        self.taken, self.total = 0, 0.0
+
+    def teach(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        return rewards
+
+    def _infos(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+        self.regret = info.get("regret")
+        return super()._infos({})
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = super().step_wait()
+        self.total += float((rewards if self.regret is None else self.regret).sum())
+        self.taken += self.num_envs
+        if self.taken % self.stretch == 0 or self.taken == self.steps and (self.staggered or not self.curve):
+            since = self.taken - (self.curve[-1][0] if self.curve else 0)
+            self.curve.append((self.taken, self.total / since * self.horizon))
+            self.total = 0.0
+        if self.progress:
+            self.progress(self.num_envs, self.steps)
+        return obs, self.teach(rewards, dones), dones, infos
+
+
+class _Staggered(_Copies):
+    """Bandits, each at another stage of its episode, so that every rollout sees all stages."""
+
+    staggered = True
+
+    def reset(self) -> Any:
+        obs, span = super().reset(), min(self.horizon, MAX_STAGGER)
+        starts, rng = np.arange(self.num_envs) * span // self.num_envs, self.action_space.np_random
+        arms = Task.of(self.env).n_arms
+        for t in range(1, span):
+            obs, *_ = self.env.step(rng.integers(arms, size=self.num_envs))
+            if t in starts:
+                obs, _ = self.env.reset(options={"reset_mask": starts == t})
+        return obs
+
+
+class _Paired(_Copies):
+    """Training runs that meet the same worlds and luck, each paid by how much more it gains than the others.
+
+    Worlds differ far more than recipes do. A gain is in held-out quality, or without regret is the reward.
+    """
+
+    before: Any = 1.0
+
+    def seed(self, seed: int | None = None) -> Any:
+        self._seeds = [seed] * self.num_envs
+        return self._seeds
+
+    def teach(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        if self.regret is not None:
+            rewards, self.before = self.before - self.regret, np.where(dones, 1.0, self.regret)
+        return (rewards - rewards.mean() * (self.num_envs > 1)).astype(np.float32)
