@@ -53,7 +53,9 @@ def load(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[
     if found != f"ee-gym {kind}":
         raise ValueError(f"{path} holds an {found}, not an ee-gym {kind}")
     if found_version > version:
-        raise ValueError(f"{path} has format version {found_version}, and this ee-gym reads up to {version}: upgrade it")
+        raise ValueError(
+            f"{path} has format version {found_version}, and this ee-gym reads up to {version}: upgrade it"
+        )
     return settings, arrays
 
 

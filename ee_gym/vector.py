@@ -83,7 +83,9 @@ class LaneVectorEnv(VectorEnv, ABC):
             raise gym.error.ResetNeeded("call reset() before step()")
         waiting, mode = self._ended, self.autoreset_mode
         if waiting is not None and mode is AutoresetMode.DISABLED:
-            raise gym.error.ResetNeeded(f"copy {waiting.argmax()} has ended: reset it with options={{'reset_mask': ...}}")
+            raise gym.error.ResetNeeded(
+                f"copy {waiting.argmax()} has ended: reset it with options={{'reset_mask': ...}}"
+            )
         where = self._all if waiting is None else ~waiting
         rewards, ended, info = self._step_lanes(checks.indices("action", actions, (self.num_envs,)), where)
         for key in tuple(info):

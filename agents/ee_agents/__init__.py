@@ -18,3 +18,10 @@ from ee_agents.policy import Policy
 from ee_agents.rl import A2C, DQN, PPO
 from ee_agents.specs import make
 from ee_agents.task import Task
+
+__all__ = [
+    "A2C", "AGENTS", "Agent", "Auto", "Averaging", "BayesUCB", "DQN", "DiscountedThompson", "DiscountedUCB",
+    "EpsilonGreedy", "Exp3", "ExploreFirst", "Gittins", "GradientBandit", "Greedy", "KLUCB", "LinUCB", "LinearThompson",
+    "MOSS", "PPO", "Policy", "Posterior", "Random", "SlidingWindowThompson", "SlidingWindowUCB", "Softmax", "Step",
+    "Task", "ThompsonSampling", "UCB", "UCBTuned", "make", "play",
+]  # fmt: skip

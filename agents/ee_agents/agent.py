@@ -45,7 +45,7 @@ class Agent(ABC):
         if name:
             AGENTS[name] = cls
 
-    def __new__(cls, env: Any = None, seed: Any = None, *extra: Any, **options: Any) -> Self:
+    def __new__(cls, env: Any = None, seed: Any = None, *_: Any, **options: Any) -> Self:
         agent = super().__new__(cls)
         agent.options = options
         return agent
@@ -74,7 +74,11 @@ class Agent(ABC):
     def save(self, path: storage.PathLike) -> None:
         """Write the parameters, the beliefs and the place in the random stream to exactly `path`."""
         settings = {"agent": self.name, "options": self.options, "task": dataclasses.asdict(self.task)}
-        storage.save(path, "agent", FORMAT_VERSION, settings, self.state())
+        storage.save(path, "agent", FORMAT_VERSION, settings | {"changes": self.changes()}, self.state())
+
+    def changes(self) -> dict[str, Any]:
+        """The public numbers that no longer have the values which `options` gave them."""
+        return {}
 
     def state(self) -> dict[str, NDArray[Any]]:
         """The arrays that `save` writes and `load` fills."""
@@ -97,7 +101,7 @@ class Agent(ABC):
         if given.dtype != bool:
             if given.ndim > 1:
                 raise ValueError("arms must be a mask of True and False, or a list of arms for all copies")
-            chosen = checks.indices("arm", given, given.shape, self.n_arms) if given.size else []
+            chosen: Any = checks.indices("arm", given, given.shape, self.n_arms) if given.size else []
             given = np.isin(np.arange(self.n_arms), chosen)
         return checks.flags("arms", given, (self.lanes, self.n_arms))
 
@@ -113,6 +117,8 @@ def _load(kind: type[Agent], target: Agent | None, path: storage.PathLike) -> An
         if target and (saved := getattr(task, size)) != (own := getattr(target.task, size)):
             raise ValueError(f"{path} was saved with {size}={saved}, and this agent has {size}={own}")
     agent = kind(task, 0, **settings["options"])
+    for key, value in settings["changes"].items():
+        setattr(agent, key, type(getattr(agent, key, value))(value))
     for key, values in agent.state().items():
         if key not in arrays or (arrays[key].shape, arrays[key].dtype) != (values.shape, values.dtype):
             raise ValueError(f"{path} does not hold the state {key!r} that {name!r} keeps")

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_agents.engine import calls
-from ee_agents.engine.choosers import Chooser, OneByOne, make_chooser
+from ee_agents.engine.choosers import Chooser, make_chooser
+from ee_agents.engine.prober import Prober
 from ee_agents.engine.rules import Rules
 from ee_gym import checks
-from ee_gym.kernels.structs import Bindable, Pinned
+from ee_gym.kernels.structs import Bindable, Pinned, is_field
 
 SAMPLES = 10_000  # behind `probabilities`, where there is no closed form
 _INTS, _FLAGS = numba.int64[::1], numba.boolean[::1]
@@ -95,6 +96,11 @@ class Policy(Bindable, Rules):
         self._begin()
         return super().state()
 
+    def changes(self) -> dict[str, Any]:
+        built = vars(type(self)(self.task, 0, **self.options))
+        numbers = {name: value for name, value in vars(self).items() if is_field(name, value) and not np.ndim(value)}
+        return {name: value for name, value in numbers.items() if value != built.get(name)}
+
     def fail_on_nan(self) -> NoReturn:
         self._unbind()
         raise ValueError(f"{self.name} gave an arm a score of NaN: check its formula, for untried arms too")
@@ -169,6 +175,6 @@ class Policy(Bindable, Rules):
 
     @cached_property
     def _bound_count_wins(self) -> tuple[Any, Chooser]:
-        prober = OneByOne(self)
+        prober = Prober(self)
         state = Pinned(self.struct(), prober.struct())
         return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1]), prober

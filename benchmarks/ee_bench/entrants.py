@@ -40,7 +40,7 @@ class Entrant:
         probe = self.factory(env, int(seeds[0]))
         if self.ranked and getattr(probe, "raw_reward", False):  # a lambda hid its class
             self.ranked = False
-        if not (callable(getattr(probe, "act", None)) and callable(getattr(probe, "update", None))):
+        if not (hasattr(probe, "act") and hasattr(probe, "update")):
             raise ValueError(f"the agent {label!r} needs the methods act(obs) and update(obs, action, reward)")
         self.batched: bool = getattr(probe, "batched", False)
         self.details = dict(probe.details) if isinstance(probe, Agent) else {}
@@ -48,7 +48,7 @@ class Entrant:
         self.threaded: bool = venue.problem is None and getattr(probe, "thread_safe", False)
         self.rebuild: Factory | None = None
         if venue.problem and _only_rules(probe):
-            rebuild = partial(type(probe), **probe.options)
+            rebuild: Factory = partial(type(probe), **probe.options)
             ends = () if kind is type(probe) else (int(seeds[0]), int(seeds[-1]))
             if all(_same(self.factory(env, seed), rebuild, seed) for seed in ends):
                 self.rebuild, self.threaded = rebuild, True
@@ -100,7 +100,7 @@ def _same(agent: Any, rebuild: Factory, seed: int) -> bool:
     except (TypeError, AttributeError):  # the class wants positional arguments, or more of the env than its `Task`
         return False
     return type(agent) is type(twin) and all(
-        np.array_equal(value, vars(twin).get(name), equal_nan=True) if name in vars(twin) else False
+        name in vars(twin) and np.array_equal(value, vars(twin)[name], equal_nan=True)
         for name, value in vars(agent).items()
         if is_field(name, value) or name == "_begun"
     )

@@ -32,7 +32,7 @@ def play_here(runners: list[Runner], seeds: Any, threads: int, report: Report) -
     jobs = [(runner, block) for runner in runners for block in runner.blocks()]
     with ThreadPoolExecutor(threads) as pool:
         try:
-            results = deque(
+            results: deque[Callable[[], Tally]] = deque(
                 pool.submit(runner.play, seeds[block], report_or_stop).result
                 if runner.threaded and threads > 1 and len(jobs) > 1
                 else functools.partial(runner.play, seeds[block], report)

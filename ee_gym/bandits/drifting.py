@@ -41,7 +41,9 @@ class Drifting(Problem):
         if means is not None and prior is not None:
             raise ValueError("give a table of means or a prior to draw them from, not both")
         rows, columns = (10_000, 10) if means is None else checks.array("means", means, 2).shape
-        super().__init__(columns if n_arms is None else n_arms, rows if horizon is None else horizon, reward, noise, prior)
+        super().__init__(
+            columns if n_arms is None else n_arms, rows if horizon is None else horizon, reward, noise, prior
+        )
         self.period = checks.integer("period", period, 1, checks.MAX_HORIZON)
         moves = {"gradual": self._glide, "abrupt": self._jump}
         self.move: Any = moves[checks.choice("drift", drift, moves)]

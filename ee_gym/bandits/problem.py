@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from types import MethodType
 from typing import Any, Self
 
 import numpy as np
@@ -110,6 +111,9 @@ class Problem:
     def for_lanes(self, lanes: int, order: str = "F") -> Self:
         """A copy with state for `lanes` runs, which shares this one's read-only tables."""
         problem = copy.copy(self)
+        for name, value in vars(self).items():
+            if inspect.ismethod(value):  # a rule that `__init__` chose, which must act on the copy
+                setattr(problem, name, MethodType(value.__func__, problem))
         problem.allocate(lanes, order)
         return problem
 

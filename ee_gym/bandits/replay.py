@@ -11,6 +11,8 @@ from ee_gym.bandits.problem import Problem
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, part, word
 
+_SHUFFLE = 0x5EED_0F_F1A7_10C5  # not a small seed, which a simulated log may have been drawn with too
+
 
 class Replay(Problem):
     """Replay of an impression log: a pull of an item pays the click of one logged impression of that item.
@@ -46,7 +48,7 @@ class Replay(Problem):
             raise ValueError(f"horizon={horizon} is too long: {limit}. min_rows={horizon} leaves out such items")
 
         # Each row is a stretch of one line, as long as its weight, grouped by item and shuffled within each.
-        order = np.lexsort((np.random.default_rng(0).random(len(weights)), rows.items))
+        order = np.lexsort((np.random.default_rng(_SHUFFLE).random(len(weights)), rows.items))
         ends, clicked = np.concatenate([[0], np.cumsum(weights[order])]), np.flatnonzero(rows.clicked[order])
         self.origin = (np.cumsum(supply) - supply)[kept]
         self.click_edges = np.append(np.column_stack([ends[clicked], ends[clicked + 1]]).ravel(), np.inf)

@@ -32,7 +32,7 @@ def _begin(state: Any, where: Any, seeds: Any, numbers: Any) -> None:
 def _pull(state: Any, arms: Any, where: Any, rewards: Any, regrets: Any, ended: Any, replaced: Any) -> bool:
     """False, with nothing changed, if an arm is out of range."""
     episodes, problem = unpack(state)
-    invalid = False
+    invalid: Any = False
     for lane in range(uint64(len(arms))):
         invalid |= uint64(arms[lane]) >= uint64(problem.n_arms)
     if invalid:

@@ -17,7 +17,8 @@ from ee_gym.kernels.simd import WIDTH
 @kernel
 def argmax(scores: Any, size: Int, bits: Int) -> Int:
     """For a short list, or on a GPU."""
-    best, first, ties = -INF, uint64(0), 0
+    first: Int = uint64(0)
+    best, ties = -INF, 0
     for i in range(uint64(size)):
         if scores[i] > best:
             best, first, ties = scores[i], i, 1
@@ -38,6 +39,7 @@ def argmax_long(scores: Any, size: Int, bits: Int, scratch: Any) -> Int:
     """For a long list, padded with NaN to a multiple of WIDTH. `scratch` holds a uint32 for every WIDTH scores."""
     blocks = uint64((size + WIDTH - 1) // WIDTH)
     tops = simd.splat(-INF)
+    block: Int
     for block in range(blocks):
         tops = simd.larger(tops, simd.load(scores, block * uint64(WIDTH)))
     best, ties = simd.splat(simd.largest(tops)), 0

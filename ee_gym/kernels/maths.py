@@ -135,4 +135,8 @@ def sin_cos(x: Real) -> tuple[Real, Real]:
     """Sine and cosine, for x in [-pi/2, pi/2]."""
     y = x * x
     sine = fma(fma(fma(fma(2.60845765e-06, y, -0.000198108731), y, 0.00833308441), y, -0.166666603) * y, x, x)
-    return sine, fma(fma(fma(fma(fma(-2.60735096e-07, y, 2.47616573e-05), y, -0.00138883984), y, 0.0416666403), y, -0.499999995), y, ONE)
+    return sine, fma(
+        fma(fma(fma(fma(-2.60735096e-07, y, 2.47616573e-05), y, -0.00138883984), y, 0.0416666403), y, -0.499999995),
+        y,
+        ONE,
+    )

@@ -58,7 +58,9 @@ def stream(low: Int, high: Int, purpose: Int, step: Int) -> Noise:
 @kernel
 def part(noise: Noise, index: Int) -> Noise:
     """Independent noise for one of many things, such as an arm. A part is not split again."""
-    return Noise(uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.effort)
+    return Noise(
+        uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.effort
+    )
 
 
 @kernel

@@ -91,7 +91,9 @@ def largest(_: Any, vector: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         rest = args[0]
         while half := rest.type.count // 2:
-            rest = _larger(builder, _shuffle(builder, rest, range(half)), _shuffle(builder, rest, range(half, 2 * half)))
+            rest = _larger(
+                builder, _shuffle(builder, rest, range(half)), _shuffle(builder, rest, range(half, 2 * half))
+            )
         return builder.extract_element(rest, _I32(0))
 
     return vector.dtype(vector), emit
@@ -150,6 +152,6 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @intrinsic
 def local_floats(_: Any) -> Any:
     """A pointer to TILE float32s on the stack. LLVM knows that no array overlaps them, so it can vectorise gathers."""
-    return types.CPointer(types.float32)(), lambda _, builder, __, ___: cgutils.alloca_once(builder, ir.FloatType(), TILE)
-
-
+    return types.CPointer(types.float32)(), lambda _, builder, __, ___: cgutils.alloca_once(
+        builder, ir.FloatType(), TILE
+    )

@@ -32,7 +32,9 @@ KNOWN: dict[str, "StructType"] = {}
 class StructType(types.Type):
     """Named after its fields and its methods' code, so that an edited method makes a new type."""
 
-    def __init__(self, name: str, fields: dict[str, Any], fixed: dict[str, int], methods: dict[str, FunctionType]) -> None:
+    def __init__(
+        self, name: str, fields: dict[str, Any], fixed: dict[str, int], methods: dict[str, FunctionType]
+    ) -> None:
         super().__init__(name)
         self.fixed = fixed  # the numbers, and the arrays' last dimensions, that are compiled in
         self.fields, self.methods, self.offsets, self.size = fields, methods, {}, 0

@@ -9,8 +9,6 @@ from numpy import uint64
 
 from ee_gym.checks import MAX_REWARD
 from ee_gym.kernels.jit import compiled, kernel
-from ee_gym.kernels.maths import INF
-from ee_gym.kernels.random import PROBE, stream
 from ee_gym.kernels.simd import WIDTH
 from ee_gym.kernels.structs import unpack
 
@@ -85,23 +83,11 @@ def reset(state: Any, where: Any, arms: Any) -> None:
 
 @compiled(_nrt=False)
 def count_wins(state: Any, samples: int, wins: Any) -> None:
-    """How often each arm has the best score, ties shared, on a random stream that `act` does not use."""
-    policy, chooser = unpack(state)
-    arms = uint64(policy.n_arms)
+    """The chooser must be a `Prober`."""
+    policy, prober = unpack(state)
     for lane in range(uint64(len(wins))):
         _see(policy, lane)
-        t, scores = policy.t[lane], chooser.scores[lane]
-        for sample in range(samples):
-            noise = stream(policy.low[lane], policy.high[lane], PROBE, t * samples + sample)
-            chooser.fill(policy, lane, t, noise, scores)
-            chooser.restrict(lane, scores)
-            best, ties = -INF, 0
-            for arm in range(arms):
-                best = max(best, scores[arm])
-            for arm in range(arms):
-                ties += scores[arm] == best
-            for arm in range(arms):
-                wins[lane, arm] += (scores[arm] == best) / ties
+        prober.count_wins(policy, lane, samples, wins[lane])
 
 
 @compiled(nogil=False, _nrt=False)

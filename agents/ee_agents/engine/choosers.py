@@ -62,7 +62,7 @@ class Chooser:
         self.broken = np.zeros(1, bool)  # set if a score is NaN
 
     def struct(self) -> Any:
-        return Struct(self, ("begin", "choose", "fill", "restrict"))
+        return Struct(self, ("begin", "choose"))
 
     def begin(self, policy: Any, lane: Int) -> None:
         """Put a lane at the start of its episode."""

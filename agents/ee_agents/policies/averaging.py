@@ -14,8 +14,6 @@ class Averaging(Policy):
     An untried arm has an infinite mean and a width of 1, so it counts as the best.
     """
 
-    randomised = False
-
     def __init__(self, env: Any, seed: Any = None) -> None:
         super().__init__(env, seed)
         self.pulls, self.total = self.per_arm(), self.per_arm()

@@ -14,6 +14,8 @@ from ee_gym.kernels.random import Noise
 class KLUCB(Averaging, name="kl-ucb"):
     """The highest q with pulls * kl(mean, q) <= c ln(t + 1), for rewards within [0, 1]."""
 
+    randomised = False
+
     def __init__(self, env: Any, seed: Any = None, *, c: float = 1.0) -> None:
         super().__init__(env, seed)
         self.require_unit_rewards()

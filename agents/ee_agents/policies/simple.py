@@ -30,6 +30,8 @@ class Random(Policy, name="random"):
 class Greedy(Averaging, name="greedy"):
     """The highest mean reward. An untried arm counts as the best, or as `initial` if that is given."""
 
+    randomised = False
+
     def __init__(self, env: Any, seed: Any = None, *, initial: float | None = None) -> None:
         super().__init__(env, seed)
         if initial is not None:

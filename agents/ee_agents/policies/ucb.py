@@ -13,6 +13,8 @@ from ee_gym.kernels.random import Noise
 class UCB(Averaging, name="ucb"):
     """The highest mean + sqrt(c ln(t + 1) / pulls)."""
 
+    randomised = False
+
     def __init__(self, env: Any, seed: Any = None, *, c: float = 2.0) -> None:
         super().__init__(env, seed)
         self.c = float32(checks.number("c", c, 0))
@@ -23,6 +25,8 @@ class UCB(Averaging, name="ucb"):
 
 class UCBTuned(Averaging, name="ucb-tuned"):
     """UCB with c replaced by min(1/4, variance + sqrt(2 ln(t + 1) / pulls)), for rewards within [0, 1]."""
+
+    randomised = False
 
     def __init__(self, env: Any, seed: Any = None) -> None:
         super().__init__(env, seed)
@@ -47,6 +51,8 @@ class UCBTuned(Averaging, name="ucb-tuned"):
 
 class MOSS(Averaging, name="moss"):
     """The highest mean + sqrt(c max(0, ln(horizon / (arms pulls))) / pulls)."""
+
+    randomised = False
 
     def __init__(self, env: Any, seed: Any = None, *, c: float = 1.0, horizon: int | None = None) -> None:
         super().__init__(env, seed)

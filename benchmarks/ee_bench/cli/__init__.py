@@ -10,7 +10,9 @@ from ee_bench.cli.flags import ENV_FLAGS
 from ee_bench.cli.listing import list_all
 from ee_bench.cli.train import train
 
-app = typer.Typer(help="Explore/exploit environments, agents and benchmarks.", no_args_is_help=True, add_completion=False)
+app = typer.Typer(
+    help="Explore/exploit environments, agents and benchmarks.", no_args_is_help=True, add_completion=False
+)
 app.command("compare", context_settings=ENV_FLAGS)(compare)
 app.command("fit")(fit)
 app.command("train", context_settings=ENV_FLAGS)(train)

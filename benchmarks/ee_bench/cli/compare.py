@@ -14,7 +14,8 @@ from ee_bench.cli import flags
 def compare(
     context: typer.Context,
     agent: Annotated[
-        list[str] | None, typer.Option(help="An agent, as in ucb:c=1. Repeatable. By default, the environment's line-up.")
+        list[str] | None,
+        typer.Option(help="An agent, as in ucb:c=1. Repeatable. By default, the environment's line-up."),
     ] = None,
     env: flags.Env = "Bandit-v0",
     arms: flags.Arms = None,

@@ -21,7 +21,7 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 
 def env_options(extra: list[str], arms: str | None, means: str | None, horizon: str | None, log: Any) -> dict[str, Any]:
-    """The environment's keywords, from the declared flags and from the `extra` ones, as --name value or --name=value."""
+    """The environment's keywords, from the declared flags and the `extra` ones, as --name value or --name=value."""
     from ee_agents.specs import parse_options, parse_value
 
     pairs, words = [], iter(extra)

@@ -71,11 +71,14 @@ class Cuda(Runner):
         structs = arena.structs()
         state = DeviceState(*structs)
         launch = state.bind(play_lane, -(-runs // _THREADS), min(runs, _THREADS) if config.ENABLE_CUDASIM else _THREADS)
-        seeds, final, sums = map(cuda.to_device, (seeds.astype(uint64), tally.final, np.zeros((*tally.sums.shape, _STRIPES))))
+        seeds, final, sums = map(
+            cuda.to_device, (seeds.astype(uint64), tally.final, np.zeros((*tally.sums.shape, _STRIPES)))
+        )
         stride = max(1, _SLICE_WORK // (max(runs, 2**15) * self._entries))
         for start in range(0, horizon, stride):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*under-utilization")
+                warnings.filterwarnings("ignore", "overflow", RuntimeWarning)  # the simulator's hashes wrap, as meant
                 launch(seeds, final, 0, sums, start, min(start + stride, horizon))
             cuda.synchronize()
             report(runs * min(stride, horizon - start))

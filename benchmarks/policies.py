@@ -1,0 +1,53 @@
+"""The regret table of docs/choosing.md: every policy on every kind of problem."""
+
+from typing import Any
+
+from sklearn.datasets import load_digits
+
+from ee_agents import AGENTS, Policy, make
+from ee_bench import compare
+from ee_bench.tables import plus_minus
+from ee_bench.venue import Venue
+from reporting import print_table
+
+DIGITS, LABELS = load_digits(return_X_y=True)
+# Each column: the environment, the number of runs, how late the feedback is, and the environment's options.
+PROBLEMS: dict[str, tuple[str, int, int, dict[str, Any]]] = {
+    "2 arms": ("Bandit-v0", 2048, 1, {"n_arms": 2}),
+    "10 arms": ("Bandit-v0", 1024, 1, {}),
+    "100 arms": ("Bandit-v0", 128, 1, {"n_arms": 100}),
+    "late": ("Bandit-v0", 512, 100, {}),
+    "3% clicks": ("Bandit-v0", 256, 1, {"prior": (3, 97), "horizon": 20_000}),
+    "gradual": ("DriftingBandit-v0", 128, 1, {}),
+    "abrupt": ("DriftingBandit-v0", 128, 1, {"drift": "abrupt"}),
+    "new items": ("ColdStartBandit-v0", 32, 1, {}),
+    "linear": ("ContextualBandit-v0", 256, 1, {}),
+    "logistic": ("ContextualBandit-v0", 256, 1, {"reward": "logistic"}),
+    "digits": ("ContextualBandit-v0", 16, 1, {"features": DIGITS / 16, "labels": LABELS}),
+}
+INFORMED = ["thompson", "gittins"]  # also played with the true prior, where that is not the flat one
+
+
+def column(env: str, runs: int, every: int, options: dict[str, Any]) -> dict[str, str]:
+    venue, agents = Venue(env, options), {}
+    for name in (name for name, kind in AGENTS.items() if issubclass(kind, Policy)):
+        try:
+            make(name, venue.make())
+            agents[name] = name
+        except ValueError:
+            pass  # it refuses this problem
+    problem: Any = venue.problem
+    if problem.reward_kind == "bernoulli" and (problem.prior_a, problem.prior_b) != (1, 1):
+        agents |= {f"{name}, true prior": f"{name}:alpha={problem.prior_a},beta={problem.prior_b}" for name in INFORMED}
+    rows = compare(env, agents, runs=runs, update_every=every, **options).summary()
+    cells = {row["agent"]: plus_minus(row["regret"], row["regret_ci"]) for row in rows}
+    return cells | {row["agent"]: f"**{cells[row['agent']]}**" for row in rows if row["vs_best"] <= row["vs_best_ci"]}
+
+
+if __name__ == "__main__":
+    columns = [column(*problem) for problem in PROBLEMS.values()]
+    order = list(AGENTS)
+    names = sorted(
+        {name for cells in columns for name in cells}, key=lambda name: (order.index(name.split(",")[0]), name)
+    )
+    print_table([["agent", *PROBLEMS], *([name, *(cells.get(name, "") for cells in columns)] for name in names)])

@@ -1,0 +1,81 @@
+import sys
+
+import numpy as np
+import pytest
+
+import ee_gym
+from ee_agents import AGENTS
+from ee_bench import Result, compare
+from ee_bench.cli import main
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["ee-gym", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = "".join(capsys.readouterr())
+        assert stop.value.code == status, output
+        return output
+
+    return run
+
+
+def test_the_default_comparison(command, tmp_path):
+    lines = command("compare").splitlines()
+    ranking = [line.split()[0] for line in lines if "%" in line and "interval" not in line]
+    assert (len(ranking), ranking[0], ranking[-1]) == (7, "thompson", "random")
+    assert sorted(path.name for path in (tmp_path / "results").iterdir()) == ["curves.png", "result.npz", "summary.csv"]
+
+
+def test_flags_reach_the_agents_and_the_environment(command):
+    command(
+        "compare --agent ucb:c=1 --means -1,0.5 --reward gaussian --noise=2 --horizon 1e2 --runs 70 --seed 4 --out o"
+    )
+    truth = compare("Bandit-v0", ["ucb:c=1"], means=[-1, 0.5], reward="gaussian", noise=2, horizon=100, runs=70, seed=4)
+    np.testing.assert_array_equal(Result.load("o").regret["ucb:c=1"], truth.regret["ucb:c=1"])
+
+
+def test_replay_from_a_file(command, tmp_path):
+    (tmp_path / "log.csv").write_text("ad;click\n" + "a;1\nb;0\n" * 40)
+    output = command("compare --env ReplayBandit-v0 --log log.csv --columns item=ad --agent ucb --runs 64")
+    assert "Each run uses 40 of the log's 80 rows" in output
+
+
+def test_a_plugin_adds_an_agent(command, tmp_path):
+    (tmp_path / "mine.py").write_text("from ee_agents import UCB\nclass Mine(UCB, name='mine'): pass\n")
+    try:
+        assert "mine" in command("compare --plugin mine.py --agent mine --runs 1 --horizon 5")
+    finally:
+        AGENTS.pop("mine", None)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--agent thomson", "Did you mean 'thompson'"),
+        ("--env bandit", "Did you mean 'Bandit-v0'"),
+        ("--rewrd gaussian", "Did you mean 'reward'"),
+        ("--means 0.1 0.5", "a list as"),
+        ("--means a,b", "means must hold numbers"),
+        ("--arms many", "'many'"),
+        ("--reward", "needs a value"),
+        ("--env ReplayBandit-v0 --log missing.csv", "missing.csv"),
+        ("--out taken/below", "not a writable folder"),
+    ],
+)
+def test_mistakes_get_one_line(command, flags, message, tmp_path):
+    (tmp_path / "taken").touch()
+    (line,) = command(f"compare {flags}", status=2).splitlines()
+    assert message in line
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_list_is_complete(command):
+    output = command("list")
+    assert all(f"  {name}\n" in output for name in [*ee_gym.ENVIRONMENTS, *AGENTS])
+    assert "c=2.0" in output
+    assert "turnover=0.001" in output

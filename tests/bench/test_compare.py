@@ -1,0 +1,175 @@
+import csv
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import stats
+
+from ee_agents import AGENTS, UCB, Policy, make, play
+from ee_bench import Result, compare
+from ee_bench.entrants import Entrant
+from ee_bench.venue import Venue
+
+POLICIES = [name for name, kind in AGENTS.items() if issubclass(kind, Policy)]
+
+
+def assert_loops_agree(env_id, spec, runs, every=1, **options):
+    """Regrets are sums of continuous gaps, so equal ones mean the same arms."""
+    fused = compare(env_id, [spec], runs=runs, seed=3, update_every=every, threads=2, **options)
+    envs, env, seed = gym.make_vec(env_id, runs, **options), gym.make(env_id, **options), int(fused.seeds[-1])
+    batch = list(play(envs, make(spec, envs, fused.seeds), seed=fused.seeds, update_every=every))
+    single = list(play(env, make(spec, env, seed), seed=seed, update_every=every))
+    assert [step.action for step in single] == [step.action[-1] for step in batch]
+    totals = np.cumsum([step.info["regret"] for step in batch], axis=0)
+    np.testing.assert_array_equal(fused.regret[spec], totals[-1])
+    return fused, totals, batch
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_single_vector_and_fused_loops_choose_the_same_arms(name):
+    env_id, options = ("ContextualBandit-v0", {"n_features": 3}) if AGENTS[name].contextual else ("Bandit-v0", {})
+    assert_loops_agree(env_id, name, 70, horizon=600, **options)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "spec", "runs", "every", "options"),
+    [
+        ("Bandit-v0", "thompson", 3, 1, {}),
+        ("Bandit-v0", "thompson", 70, 7, {"n_arms": 50}),
+        ("Bandit-v0", "ucb", 3, 1, {"n_arms": 200}),
+        ("Bandit-v0", "thompson", 70, 1, {"reward": "gaussian"}),
+        ("DriftingBandit-v0", "sliding-window-ucb:window=30", 70, 7, {"period": 20}),
+        ("ColdStartBandit-v0", "thompson:alpha=0.5", 70, 7, {"turnover": 0.2, "prior": (4, 4)}),
+        ("ContextualBandit-v0", "linucb", 70, 7, {"n_features": 3}),
+    ],
+)
+def test_they_agree_in_every_layout_on_every_problem_and_with_late_feedback(env_id, spec, runs, every, options):
+    assert_loops_agree(env_id, spec, runs, every, horizon=300, **options)
+
+
+def test_curves_and_intervals_match_the_runs():
+    result, totals, batch = assert_loops_agree("Bandit-v0", "ucb", 70, horizon=450)
+    best = np.cumsum([step.info["regret"] == 0 for step in batch], axis=0)
+    for measure, values in (
+        ("regret", totals),
+        ("best", best),
+        ("reward", np.cumsum([s.reward for s in batch], axis=0)),
+    ):
+        values = values[result.steps - 1]
+        half = stats.t.ppf(0.975, 69) * stats.sem(values, axis=1)
+        np.testing.assert_allclose(result.curve("ucb", measure), values.mean(1) + np.outer([0, -1, 1], half))
+    assert (len(result.steps), result.steps[-1]) == (200, 450)
+
+
+def test_threads_change_nothing_and_seeds_do_not_overlap():
+    one, four = (compare("Bandit-v0", ["thompson"], runs=1000, threads=threads) for threads in (1, 4))
+    np.testing.assert_array_equal(one.regret["thompson"], four.regret["thompson"])
+    np.testing.assert_array_equal(one.curve("thompson"), four.curve("thompson"))
+    assert not set(one.seeds) & set(compare("Bandit-v0", ["thompson"], runs=1000, horizon=1, seed=1).seeds)
+
+
+class Wrapped:
+    def __init__(self, env, seed):
+        self.inner = UCB(env, seed)
+
+    def act(self, obs):
+        return self.inner.act(obs)
+
+    def update(self, obs, action, reward):
+        self.inner.update(obs, action, reward)
+
+
+def test_a_plain_class_gives_what_the_fused_loop_does():
+    result = compare("Bandit-v0", {"plain": Wrapped, "fused": "ucb"}, runs=20, horizon=300, update_every=9)
+    np.testing.assert_array_equal(*result.regret.values())
+    for measure in ("regret", "best", "reward"):
+        np.testing.assert_allclose(result.curve("plain", measure), result.curve("fused", measure))
+
+
+def test_a_factory_is_fused_only_if_that_changes_nothing():
+    def warm(env, seed):
+        agent = UCB(env, seed)
+        agent.update(None, 0, 1.0)
+        return agent
+
+    class Overriding(UCB):
+        def act(self, obs, mask=None):
+            return 0
+
+    def fused(factory):
+        return Entrant("", factory, Venue("Bandit-v0", {}), [0, 9]).rebuild is not None
+
+    assert fused(lambda env, seed: UCB(env, seed, c=1))
+    assert fused(lambda env, seed: UCB(env=env, seed=seed))
+    assert not any(
+        map(fused, (warm, Overriding, lambda env, seed: UCB(env, 0), lambda env, seed: UCB(env, seed, c=seed)))
+    )
+
+
+def test_another_packages_bandit_does_not_replace_ours(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Bandit-v0", gym.spec("CartPole-v1"))
+    assert compare("Bandit-v0", ["ucb"], means=[0.5], runs=64).regret["ucb"].sum() == 0
+
+
+def test_the_summary_ranks_and_pairs():
+    result = compare("Bandit-v0", ["random", "ucb"], runs=100, horizon=200)
+    best, worst = result.summary()
+    paired = stats.ttest_rel(result.regret["random"], result.regret["ucb"]).confidence_interval()
+    assert (best["agent"], best["vs_best"]) == ("ucb", 0)
+    assert (worst["vs_best"] - worst["vs_best_ci"], worst["vs_best"] + worst["vs_best_ci"]) == pytest.approx(paired)
+
+
+def test_a_saved_result_reloads_and_labels_stay_text(tmp_path):
+    labels = {"=1+1": "ucb", r"_$\bad$ [/x] é": "random"}
+    result = compare("Bandit-v0", labels, runs=64, horizon=50, means=np.array([0.1, 0.9]))
+    result.save(tmp_path)
+    loaded = Result.load(tmp_path)
+    assert (loaded.summary(), loaded.settings) == (result.summary(), json.loads(json.dumps(result.settings)))
+    np.testing.assert_array_equal(loaded.seeds, result.seeds)
+    assert all(label in repr(loaded) for label in labels)
+    assert [text.get_text() for text in loaded.plot().subfigs[0].legends[0].get_texts()] == list(labels)
+    with (tmp_path / "summary.csv").open(encoding="utf-8") as file:
+        assert next(csv.DictReader(file))["agent"] == "'=1+1"
+
+
+def test_a_failed_save_leaves_the_earlier_output(tmp_path, monkeypatch):
+    compare("Bandit-v0", ["ucb"], runs=64, horizon=10).save(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr(Result, "plot", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        compare("Bandit-v0", ["random"], runs=64, horizon=10).save(tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_progress_adds_up_and_an_interrupt_stops_a_long_run():
+    seen = []
+    compare("Bandit-v0", ["ucb", Wrapped], runs=70, horizon=33, progress=lambda *pair: seen.append(pair))
+    assert sum(done for done, _ in seen) == seen[0][1] == 2 * 70 * 33
+
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compare("Bandit-v0", ["ucb"], runs=1000, horizon=10**10, threads=2, progress=interrupt)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"env": "Bandt-v0"}, "Did you mean 'Bandit-v0'"),
+        ({"runs": 10**9}, "runs must be"),
+        ({"runs": 10**8, "horizon": 10**10}, "runs x horizon"),
+        ({"seed": -1}, "seed"),
+        ({"agents": ["ucb", "ucb"]}, "twice"),
+        ({"agents": []}, "no agents"),
+        ({"agents": [UCB(3)]}, "new agent"),
+        ({"agents": {"x": lambda env, seed: object()}}, "act"),
+        ({"device": "gpu"}, "cuda"),
+        ({"env": "CartPole-v1"}, "horizon"),
+        ({"env": "ReplayBandit-v0"}, "log="),
+    ],
+)
+def test_bad_requests_name_the_cause(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        compare(**arguments)

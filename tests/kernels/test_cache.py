@@ -1,0 +1,64 @@
+"""The disk cache is used, and never serves code that has since been edited."""
+
+PLAY = """
+    import mine
+    from ee_bench import compare
+    from ee_bench.runners.fused import _LOOPS
+
+    regret = compare("Bandit-v0", [mine.Mine], means=[0, 0.25, 1], horizon=8, runs=1).regret["Mine"][0]
+    (loop,) = _LOOPS[1]._dispatchers.values()
+    print(regret, "cached" if loop.stats.cache_hits else "compiled")
+"""
+POLICY = """
+import helper
+from ee_agents import Averaging
+
+SIGN = 1
+
+class Mine(Averaging):
+    def untried(self, arm, lane):
+        return False
+
+    def score(self, arm, lane, t, noise):
+        return SIGN * helper.closeness(arm)
+"""
+HELPER = """
+import os
+from ee_gym.kernels.jit import kernel
+
+TARGET = int(os.environ.get("TARGET", 2))
+
+@kernel
+def closeness(arm):
+    return -abs(float(arm) - TARGET)
+"""
+
+
+def test_a_users_kernel_is_fused_cached_and_follows_every_edit(python, tmp_path):
+    def play(policy=POLICY, helper=HELPER, **env):
+        for name, text in (("mine.py", policy), ("helper.py", helper)):
+            if not (tmp_path / name).exists() or (tmp_path / name).read_text() != text:
+                (tmp_path / name).write_text(text)
+        return python(PLAY, NUMBA_CACHE_DIR=str(tmp_path / "cache"), PYTHONDONTWRITEBYTECODE="1", **env)
+
+    assert play() == "0.0 compiled"
+    assert play() == "0.0 cached"
+    assert play(TARGET="1") == "6.0 compiled"  # a constant changed, and no file did
+    assert play(helper=HELPER.replace("-abs", "+abs")) == "8.0 compiled"
+    assert play(policy=POLICY.replace("SIGN *", "-SIGN *")) == "8.0 compiled"
+
+
+def test_it_runs_where_no_folder_is_writable(python):
+    code = """
+        import gymnasium as gym
+        from numba.core import caching
+
+        def refuse(self):
+            raise PermissionError
+
+        caching._CacheLocator.ensure_cache_path = refuse
+        env = gym.make("ee_gym:Bandit-v0", means=[1.0])
+        env.reset()
+        print(env.step(0)[1])
+    """
+    assert python(code) == "1.0"
