@@ -96,6 +96,8 @@ def indices(name: str, values: Any, shape: tuple[int, ...], size: int | None = N
 def flags(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """`values`, booleans or zeros and ones, as a bool array of `shape`. One row may serve for all rows."""
     given = np.asarray(values)
+    if given.dtype == bool and given.shape == shape:
+        return given.copy()
     if given.dtype != bool and not (given.dtype.kind in "iuf" and np.isin(given, (0, 1)).all()):
         raise ValueError(f"{name} must hold True or False, not {values!r}")
     if given.shape != shape[len(shape) - given.ndim :]:

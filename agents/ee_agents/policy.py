@@ -24,17 +24,16 @@ _INT_TYPES, _REAL_TYPES = {int, np.int64, np.int32}, {float, int, bool, np.float
 class Policy(Bindable, Rules):
     """Subclass this and write the `Rules`; the `Agent` interface follows from them."""
 
-    _begun = False
+    def __init__(self, env: Any, seed: Any = None) -> None:
+        super().__init__(env, seed)
+        self._single, self._begun = self.task.copies is None, False
 
     def act(self, obs: Any = None, mask: Any = None) -> Any:
         if self.n_features:
             self._take_features(obs)
         if mask is not None:
-            return self._masked(self._bound_chooser, mask, self._choose)
-        return self._choose()
-
-    def _choose(self) -> Any:
-        if self.task.copies is None:
+            return self._masked(self._bound_chooser, mask, lambda: Policy.act(self, obs))
+        if self._single:
             arm = self._bound_act_one()
             return arm if arm >= 0 else self.fail_on_nan()
         arms = np.empty(self.lanes, np.int64)
@@ -45,23 +44,23 @@ class Policy(Bindable, Rules):
             warnings.warn(
                 f"{self.name} has acted past the episode's {self.task.horizon} steps, and is carrying its beliefs into "
                 "a new problem. Drive it with ee_agents.play, or call reset(where=...) when copies end.",
-                stacklevel=3,
+                stacklevel=2,
             )
         return arms
 
     def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
-        usual = type(action) in _INT_TYPES and type(reward) in _REAL_TYPES and where is None and self.lanes == 1
-        if usual and 0 <= action < self.n_arms and self.lowest <= reward <= self.highest:
-            if self.n_features:
-                self._take_features(obs)
-            self._bound_update_one(action, reward)
-            return
+        if self.n_features:
+            self._take_features(obs)
+        if where is None and self._single and type(action) in _INT_TYPES and type(reward) in _REAL_TYPES:
+            try:
+                if self._bound_update_one(action, reward):
+                    return
+            except OverflowError:  # an int past 64 bits, which is named below
+                pass
         arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
         if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":
             raise ValueError(f"reward must be numbers of shape {self.task.shape}, not {reward!r}")
         rewards = np.ascontiguousarray(rewards, np.float64)
-        if self.n_features:
-            self._take_features(obs)
         if (lane := self._bound_update(arms, rewards, self.check_where(where))) >= 0:
             checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
             checks.number(f"{self.name}'s reward", rewards[lane].item(), self.lowest, self.highest)

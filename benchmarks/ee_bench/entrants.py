@@ -48,11 +48,11 @@ class Entrant:
         self.threaded: bool = venue.problem is None and getattr(probe, "thread_safe", False)
         self.rebuild: Factory | None = None
         if venue.problem and _only_rules(probe):
-            rebuild: Factory = partial(type(probe), **probe.options)
+            rebuild: Factory = partial(probe.__class__, **probe.options)
             ends = () if kind is type(probe) else (int(seeds[0]), int(seeds[-1]))
             if all(_same(self.factory(env, seed), rebuild, seed) for seed in ends):
                 self.rebuild, self.threaded = rebuild, True
-                self.task, self.n_features = probe.task, probe.n_features
+                self.task, self.n_features, self.randomised = probe.task, probe.n_features, probe.randomised
 
 
 def enter(agents: Any, venue: Venue, seeds: Any) -> list[Entrant]:

@@ -16,6 +16,8 @@ from ee_gym.bandits.problem import make_problem
 from ee_gym.kernels.jit import compiled
 from ee_gym.kernels.structs import Bindable, unpack
 
+_NOTHING, _ENDED, _IDLE, _BAD_ARM = -1, -2, -3, -4
+
 
 @compiled(nogil=False, _nrt=False)
 def _begin(state: Any, seed: int, episode: int) -> None:
@@ -25,8 +27,14 @@ def _begin(state: Any, seed: int, episode: int) -> None:
 
 @compiled(nogil=False, _nrt=False)
 def _pull(state: Any, arm: int) -> Any:
+    """The reward, the regret, and what happened: the arm that was replaced, or one of the negative codes."""
     episodes, problem = unpack(state)
-    return episodes.pull(problem, uint64(0), uint64(arm))
+    if not 0 <= arm < problem.n_arms:
+        return 0.0, 0.0, _BAD_ARM
+    if episodes.t[0] == problem.horizon:
+        return 0.0, 0.0, _IDLE
+    reward, regret, replaced = episodes.pull(problem, uint64(0), uint64(arm))
+    return reward, regret, _ENDED if episodes.t[0] == problem.horizon else replaced
 
 
 class BanditEnv(Bindable, gym.Env[Any, Any]):
@@ -46,8 +54,8 @@ class BanditEnv(Bindable, gym.Env[Any, Any]):
         self.problem = self._episodes.problem
         self.n_arms, self.horizon = self.problem.n_arms, self.problem.horizon
         self.observation_space, self.action_space = self._episodes.space, gym.spaces.Discrete(self.n_arms)
-        self._plain_info = self.problem.has_regret and not self.problem.has_turnover
-        self._seed, self._episode, self._left = int(checks.seeds(None, 1)[0]), -1, 0
+        self._usual = _NOTHING if self.problem.has_regret and not self.problem.has_turnover else None
+        self._seed, self._episode = int(checks.seeds(None, 1)[0]), -1
 
     @property
     def means(self) -> Any:
@@ -72,29 +80,25 @@ class BanditEnv(Bindable, gym.Env[Any, Any]):
             super().reset(seed=self._seed)
         self._episode += 1
         self._bound_begin(self._seed, self._episode)
-        self._left = self.horizon
         return self._bound_obs(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
-            arm = index(action)
-        except TypeError:
-            arm = -1
-        if not 0 <= arm < self.n_arms:
-            arm = checks.indices("action", action, (), self.n_arms).item()
-        if not self._left:
+            reward, regret, event = self._bound_pull(index(action))
+        except (TypeError, OverflowError):
+            event = _BAD_ARM
+        if event == self._usual:
+            return self._bound_obs(), reward, False, False, {"regret": regret}
+        if event == _BAD_ARM:
+            reward, regret, event = self._bound_pull(checks.indices("action", action, (), self.n_arms).item())
+        if event == _IDLE:
             raise gym.error.ResetNeeded("no episode is in progress: call reset() first")
-        reward, regret, replaced = self._bound_pull(arm)
-        self._left = left = self._left - 1
-        info = {"regret": regret} if self._plain_info else self._info(regret, replaced)
-        return self._bound_obs(), reward, not left, False, info
-
-    def _info(self, regret: float, replaced: int) -> dict[str, Any]:
         info: dict[str, Any] = {"regret": regret} if self.problem.has_regret else {}
         if self.problem.has_turnover:
-            info["replaced"] = marks = np.zeros(self.n_arms, bool)
-            marks[replaced] = replaced >= 0
-        return info
+            info["replaced"] = np.zeros(self.n_arms, bool)
+            if event >= 0:
+                info["replaced"][event] = True
+        return self._bound_obs(), reward, event == _ENDED, False, info
 
     def render(self) -> Any:
         return rendering.render(self._episodes, 0, self.render_mode)

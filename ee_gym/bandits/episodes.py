@@ -9,7 +9,7 @@ from numpy import float32, uint64
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
-from ee_gym.kernels.maths import ONE, Int, Real, sqrt
+from ee_gym.kernels.maths import Int, Real, inverse_sqrt_of_count
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
 from ee_gym.kernels.structs import Bindable, Pinned, Struct
 
@@ -28,13 +28,13 @@ class Episodes(Bindable):
         self.observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
         self.problem = problem.for_lanes(lanes)
         arms, rewards, unit = problem.n_arms, problem.reward_range, (0.0, 1.0)
-        bounds, self.show = {
-            "stats": ([rewards] * arms + [unit] * (arms + 1), self._show_stats),
-            "last": ([unit] * arms + [rewards], self._show_last),
-            "none": ([], self._show_nothing),
+        parts, self.show = {  # each part's number of values, and their bounds
+            "stats": ([(arms, rewards), (arms + 1, unit)], self._show_stats),
+            "last": ([(arms, unit), (1, rewards)], self._show_last),
+            "none": ([(int(not problem.n_features), unit)], self._show_nothing),
         }[self.observation]
-        bounds = [(-problem.feature_bound, problem.feature_bound)] * problem.n_features + bounds
-        low, high = np.array(bounds or [unit], float32).T
+        sizes, bounds = zip((problem.n_features, (-problem.feature_bound, problem.feature_bound)), *parts, strict=True)
+        low, high = np.repeat(np.array(bounds, float32).T, sizes, axis=1)
         self.space = Box(low, high)
         self.blank = np.zeros(len(low), float32)
         self.has_stats = self.observation == "stats"
@@ -44,7 +44,7 @@ class Episodes(Bindable):
         self.obs = checks.zeros((lanes, len(low)), float32)
         self.tally = checks.zeros((lanes, arms, 2))  # pulls and total reward
         self.previous = np.zeros(lanes, np.int64)
-        self.t = np.zeros(lanes, np.int64)
+        self.t = np.full(lanes, problem.horizon)  # no episode is in progress
         self.low, self.high = np.zeros(lanes, np.uint32), np.zeros(lanes, np.uint32)
 
     @cached_property
@@ -89,9 +89,9 @@ class Episodes(Bindable):
         return arm
 
     def _show_stats(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
-        pulls, place = float32(self.tally[lane, arm, 0]), uint64(self.first) + arm
-        self.obs[lane, place] = float32(self.tally[lane, arm, 1]) / pulls
-        self.obs[lane, place + uint64(self.n_arms)] = ONE / sqrt(ONE + pulls)
+        pulls, place = self.tally[lane, arm, 0], uint64(self.first) + arm
+        self.obs[lane, place] = float32(self.tally[lane, arm, 1]) / float32(pulls)
+        self.obs[lane, place + uint64(self.n_arms)] = inverse_sqrt_of_count(pulls + 1)
         self.obs[lane, uint64(self.first + 2 * self.n_arms)] = time_left
 
     def _show_last(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:

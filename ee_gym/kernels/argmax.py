@@ -15,23 +15,22 @@ from ee_gym.kernels.simd import WIDTH
 
 
 @kernel
-def argmax(scores: Any, size: Int, bits: Int) -> Int:
-    """For a short list, or on a GPU."""
-    first: Int = uint64(0)
-    best, ties = -INF, 0
+def argmax(scores: Any, size: Int, bits: Int, out: Any, place: Int) -> None:
+    """For a short list, or on a GPU, into `out[place]`.
+
+    Storing inside the test keeps it a branch, so the processor runs ahead with the usual winner.
+    """
+    best, ties, out[place] = -INF, 0, 0
     for i in range(uint64(size)):
-        if scores[i] > best:
-            best, first, ties = scores[i], i, 1
-        elif scores[i] == best:
-            ties += 1
+        if scores[i] >= best:
+            ties, best, out[place] = ties + 1 if scores[i] == best else 1, scores[i], i
     if ties > 1:
         skip = int64(below(bits, ties))
-        for i in range(first, uint64(size)):
+        for i in range(uint64(size)):
             if scores[i] == best:
                 if skip == 0:
-                    return i
+                    out[place] = i
                 skip -= 1
-    return first
 
 
 @kernel

@@ -54,7 +54,7 @@ def three_ways(table, bits, out):
     padded = np.full(-(-rows // 32) * 32, np.nan, np.float32)
     for column in range(32):
         padded[:rows] = table[:, column]
-        out[1, column] = argmax(padded, rows, bits[column])
+        argmax(padded, rows, bits[column], out[1], column)
         out[2, column] = argmax_long(padded, rows, bits[column], np.zeros(8, np.uint32))
 
 

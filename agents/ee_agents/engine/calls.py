@@ -20,6 +20,11 @@ def _see(policy: Any, lane: Any) -> None:
     policy.see(lane, policy.features[lane])
 
 
+@kernel
+def _acceptable(policy: Any, arm: int, reward: float) -> bool:
+    return 0 <= arm < policy.n_arms and policy.lowest <= reward <= policy.highest
+
+
 @compiled(_nrt=False)
 def act(state: Any, out: Any, limit: int) -> int:
     """Choose for every lane. Returns BROKEN if a score is NaN, OVERRUN if a lane is at step `limit`, else 0."""
@@ -52,7 +57,7 @@ def update(state: Any, arms: Any, rewards: Any, where: Any) -> int:
     """Returns the first lane whose arm or reward is out of range, with nothing changed, or else -1."""
     policy, _ = unpack(state)
     for lane in range(len(arms)):
-        if where[lane] and not (0 <= arms[lane] < policy.n_arms and policy.lowest <= rewards[lane] <= policy.highest):
+        if where[lane] and not _acceptable(policy, arms[lane], rewards[lane]):
             return lane
     for each in range(uint64(len(arms))):
         if where[each]:
@@ -62,10 +67,14 @@ def update(state: Any, arms: Any, rewards: Any, where: Any) -> int:
 
 
 @compiled(nogil=False, _nrt=False)
-def update_one(state: Any, arm: int, reward: float) -> None:
+def update_one(state: Any, arm: int, reward: float) -> bool:
+    """False, with nothing changed, if the arm or the reward is out of range."""
     policy, _ = unpack(state)
+    if not _acceptable(policy, arm, reward):
+        return False
     _see(policy, uint64(0))
     policy.learn(uint64(arm), uint64(0), reward)
+    return True
 
 
 @compiled(_nrt=False)

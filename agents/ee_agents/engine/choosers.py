@@ -135,7 +135,7 @@ class OneByOne(Chooser):
             else:
                 self.fill(policy, lane, t, noise, scores)
             self.restrict(lane, scores)
-            self.arms[lane] = self.best(scores, word(noise, _TIE))
+            self.take_best(lane, scores, word(noise, _TIE))
 
     def row(self, lane: Int) -> Int:
         return lane
@@ -153,8 +153,8 @@ class OneByOne(Chooser):
             if scores[arm] != scores[arm]:
                 scores[arm] = self.settle(policy, arm, lane, t)
 
-    def best(self, scores: Any, bits: Int) -> Int:
-        return argmax(scores, self.n_arms, bits)
+    def take_best(self, lane: Int, scores: Any, bits: Int) -> None:
+        argmax(scores, self.n_arms, bits, self.arms, lane)
 
 
 class Vectorised(Chooser):
@@ -205,8 +205,8 @@ class AlongArms(Vectorised, OneByOne):
     def locate(self, index: Int, first: Int) -> tuple[Int, Int]:
         return uint64(index), first
 
-    def best(self, scores: Any, bits: Int) -> Int:
-        return argmax_long(scores, self.n_arms, bits, self.scratch)
+    def take_best(self, lane: Int, scores: Any, bits: Int) -> None:
+        self.arms[lane] = argmax_long(scores, self.n_arms, bits, self.scratch)
 
 
 class AcrossLanes(Vectorised):

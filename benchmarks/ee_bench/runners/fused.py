@@ -61,8 +61,10 @@ class Fused(Runner):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         task = self.entrant.task
-        wide = self.runs >= 16 and self.update_every <= 10_000
-        self.lanes = tile_size(task.n_arms, TILE if wide else 1, self.entrant.n_features)
+        self.lanes = min(tile_size(task.n_arms, TILE, self.entrant.n_features), WIDTH if self.runs <= WIDTH else TILE)
+        mostly_spare = self.runs < (12 if self.entrant.randomised else 6)
+        if mostly_spare or self.update_every > 10_000:  # or too much feedback to hold for every lane
+            self.lanes = 1
         self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
         self._idle: list[tuple[Arena, Any]] = []  # arenas that a finished block has left for the next
 
