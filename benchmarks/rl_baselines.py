@@ -1,28 +1,32 @@
 """PPO, A2C and DQN, online and trained, beside the classic policies: the tables and figures of docs/rl.md.
 
-    python benchmarks/rl_baselines.py [bandit] [retrieval] [--seeds 3] [--scale 1] [--out docs/figures]
+    python benchmarks/rl_baselines.py [adapter] [bandit] [retrieval] [--seeds N] [--scale 1] [--out docs/figures]
 
 Every baseline of a regime gets the same tuning, on training seeds and problems that no reported figure uses.
 """
 
 import argparse
+import functools
 import itertools
 import math
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
-from reporting import FIGURES, print_table
 
 from ee_bench import compare
 from ee_bench.intervals import mean_and_half_width
 from ee_bench.plots import save_figure, style
 from ee_bench.tables import plus_minus
 from ee_bench.training import train
+from ee_gym.sb3 import make_vec_env
+from reporting import FIGURES, print_table
 
 ALGORITHMS = ("ppo", "a2c", "dqn")
 TUNING_SEED = 1000
@@ -38,6 +42,7 @@ class Study:
     networks: tuple[str, ...]
     rates: tuple[float, ...]
     online_rates: tuple[float, ...]
+    seeds: int
     steps: int
     runs: int
     online_runs: int
@@ -65,6 +70,7 @@ STUDIES = {
         ("shared", "mlp"),
         rates=(1e-3, 3e-3, 1e-2),
         online_rates=(3e-3, 1e-2, 3e-2),
+        seeds=3,
         steps=1_500_000,
         runs=10_000,
         online_runs=100,
@@ -72,13 +78,14 @@ STUDIES = {
     "retrieval": Study(
         "NegativeSampling-v0",
         {},
-        ("random", "auto", "thompson", "nce", "uniform"),
+        ("random", "auto", "nce"),
         ("shared",),
         rates=(3e-3, 1e-2),
         online_rates=(3e-3, 1e-2),
-        steps=6400,
-        runs=12,
-        online_runs=12,
+        seeds=2,
+        steps=3200,
+        runs=8,
+        online_runs=8,
     ),
 }
 
@@ -162,20 +169,46 @@ def figure(study: Study, rows: list[Row], reference: Row) -> Figure:
     return result
 
 
+def adapter_speed(copies: int = 1024) -> Iterator[list[Any]]:
+    """Our `VecEnv` and the library's, timed in turn: the median of five rounds."""
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    yield ["horizon", "make_vec_env, steps/s", "DummyVecEnv, steps/s", "ratio"]
+    actions = np.random.default_rng(0).integers(10, size=copies)
+    for horizon in (2000, 100):
+        make: Any = functools.partial(gym.make, "ee_gym/Bandit-v0", horizon=horizon)
+        envs = {make_vec_env("Bandit-v0", copies, 0, horizon=horizon): 2000, DummyVecEnv([make] * copies): 100}
+        rates = []
+        for env, steps in [*envs.items()] * 5:
+            env.reset()
+            started = time.process_time()
+            for _ in range(steps):
+                env.step(actions)
+            rates.append(steps * copies / (time.process_time() - started))
+        ours, theirs = np.median(np.reshape(rates, (-1, 2)), axis=0)
+        yield [horizon, int(round(ours, -4)), int(round(theirs, -3)), ours / theirs]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(STUDIES)}; by default, all")
-    parser.add_argument("--seeds", type=int, default=3, help="training seeds")
+    names = ["adapter", *STUDIES]
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(names)}; by default, all")
+    parser.add_argument(
+        "--seeds", type=int, default=0, help="training seeds; by default, 3 for bandit and 2 for retrieval"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies all steps and runs")
     parser.add_argument("--out", type=Path, default=FIGURES, help="the folder for the figures")
     args = parser.parse_args()
-    if not set(args.studies) <= set(STUDIES) or args.seeds < 1 or not args.scale > 0:
-        parser.error(f"studies must be among {', '.join(STUDIES)}, and --seeds and --scale above zero")
-    for name in args.studies or STUDIES:
+    if not set(args.studies) <= set(names) or args.seeds < 0 or not args.scale > 0:
+        parser.error(f"studies must be among {', '.join(names)}, and --seeds and --scale above zero")
+    for name in args.studies or names:
+        if name == "adapter":
+            print_table(adapter_speed())
+            continue
         study = STUDIES[name]
         for size in ("steps", "runs", "online_runs"):
             setattr(study, size, math.ceil(getattr(study, size) * args.scale))
-        rows = measure(study, args.seeds)
+        rows = measure(study, args.seeds or study.seeds)
         reference = next(row for row in rows if row.agent == study.classics[0])
         print(f"\n{study.env}\n")
         print_table(table(rows, reference))

@@ -30,7 +30,7 @@ MAX_STAGGER = 100_000
 # A bandit's batch sizes and intervals are for 256 copies, and scale with their number.
 _ACTOR_CRITIC = {"gamma": 1.0, "gae_lambda": 0.2, "ent_coef": 0.02, "normalize_advantage": True}
 _EXPLORATION = {"exploration_fraction": 0.3, "exploration_final_eps": 0.02}
-LEARNING_RATE = 3e-3
+LEARNING_RATE, SHORT_RUN_RATE = 3e-3, 1e-2
 BANDIT: dict[str, dict[str, Any]] = {
     "ppo": _ACTOR_CRITIC | {"n_steps": 64, "batch_size": 2048, "n_epochs": 1},
     "a2c": _ACTOR_CRITIC | {"n_steps": 16},
@@ -162,7 +162,10 @@ def _defaults(algorithm: str, network: str, venue: Venue, steps: int, n_envs: in
     if algorithm == "dqn":
         settings |= {"buffer_size": min(steps + n_envs, 200_000), "learning_starts": steps // 100}
     if venue.problem is not None:
-        settings |= BANDIT_MLP[algorithm] if network == "mlp" else {}
+        if network == "mlp":
+            settings |= BANDIT_MLP[algorithm]
+        elif steps <= 2_000_000:
+            settings["learning_rate"] = SHORT_RUN_RATE
         for name in settings.keys() & {"batch_size", "target_update_interval"}:
             settings[name] = max(settings[name] * n_envs // 256, 32)
     return settings

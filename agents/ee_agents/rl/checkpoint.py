@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import re
+import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -125,18 +126,14 @@ def _read_library(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, NDA
         weights |= {f"{len(weights)}.{name}": values for name, values in _under(tensors, "action_net.").items()}
     activation = re.findall(r"\w+", options.get("activation_fn", default_activation(algorithm)))[-1]
     settings = {"algorithm": algorithm, "network": network, "activation": activation, "layout": layout}
-    if data.get("_last_original_obs") is not None and not _same_obs(data):
-        raise ValueError(f"{path} was trained behind VecNormalize, whose statistics it lacks: use norm_obs=False")
+    if algorithm != "dqn" and data.get("_last_original_obs") is not None:  # DQN always keeps one, so leaves no sign
+        warnings.warn(f"{path} was trained behind VecNormalize, and is right only if norm_obs was False", stacklevel=2)
     return settings | {"steps": data["num_timesteps"]}, weights
 
 
 def default_activation(algorithm: str) -> str:
     """That of the library's `MlpPolicy`."""
     return "ReLU" if algorithm == "dqn" else "Tanh"
-
-
-def _same_obs(data: dict[str, Any]) -> bool:
-    return data["_last_original_obs"] == data["_last_obs"]
 
 
 def _under(tensors: dict[str, Any], prefix: str) -> dict[str, NDArray[Any]]:

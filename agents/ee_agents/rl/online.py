@@ -30,18 +30,19 @@ class Learner:
         with library.isolated(*key):
             self.model = library.build(algorithm, spaces, layout, network, {**settings, "gamma": 0.0})
         self.actor = actor_of(self.model.policy)
-        if self.replays:
-            buffer = self.model.replay_buffer
-            self.obs, self.actions, self.rewards = (
-                buffer.observations[:, 0],
-                buffer.actions[:, 0, 0],
-                buffer.rewards[:, 0],
-            )
-        else:
-            self.obs = np.zeros((self.model.n_steps, *spaces.observation_space.shape), np.float32)
-            self.actions, self.rewards = np.zeros(len(self.obs), np.int64), np.zeros(len(self.obs), np.float32)
+        if not self.replays:
+            obs = np.zeros((self.model.n_steps, *spaces.observation_space.shape), np.float32)
+            self._rollout = obs, np.zeros(len(obs), np.int64), np.zeros(len(obs), np.float32)
         self.counts = np.zeros(2, np.int64)  # pulls stored, and pulls seen
         self._prime_optimizer()
+
+    @property
+    def memory(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """The stored pulls' observations, actions and rewards. DQN's are views of its replay buffer."""
+        if not self.replays:
+            return self._rollout
+        buffer = self.model.replay_buffer
+        return buffer.observations[:, 0], buffer.actions[:, 0, 0], buffer.rewards[:, 0]
 
     def _prime_optimizer(self) -> None:
         """torch makes an optimizer's state at its first step, and `state` needs it now. This step moves no weight."""
@@ -57,7 +58,7 @@ class Learner:
         tensors = dict(self.model.policy.state_dict())
         for index, moments in enumerate(self.model.policy.optimizer.state.values()):
             tensors |= {f"optimizer.{index}.{name}": values for name, values in moments.items()}
-        memory = {"obs": self.obs, "actions": self.actions, "rewards": self.rewards, "counts": self.counts}
+        memory = dict(zip(("obs", "actions", "rewards", "counts"), (*self.memory, self.counts), strict=True))
         return {name: values.numpy() for name, values in tensors.items()} | memory
 
     def exploration(self, elapsed: float) -> float:
@@ -67,15 +68,16 @@ class Learner:
         return self.model.exploration_schedule(1 - elapsed)
 
     def learn(self, obs: NDArray[np.float32], action: int, reward: float, key: tuple[int, int]) -> None:
-        place = self.counts[0] % len(self.obs)
-        self.obs[place], self.actions[place], self.rewards[place] = obs, action, reward
+        capacity = len(self.memory[0])
+        for memory, value in zip(self.memory, (obs, action, reward), strict=True):
+            memory[self.counts[0] % capacity] = value
         self.counts += 1
         stored, seen = self.counts.tolist()
         model = self.model
         if self.replays and seen >= model.learning_starts and seen % model.train_freq.frequency == 0:
-            model.replay_buffer.pos, model.replay_buffer.full = stored % len(self.obs), stored >= len(self.obs)
+            model.replay_buffer.pos, model.replay_buffer.full = stored % capacity, stored >= capacity
             self._train(*key, seen, gradient_steps=model.gradient_steps, batch_size=model.batch_size)
-        elif not self.replays and stored == len(self.obs):
+        elif not self.replays and stored == capacity:
             self._fill_rollout()
             self._train(*key, seen)
             self.counts[0] = 0
@@ -86,18 +88,18 @@ class Learner:
 
     def _fill_rollout(self) -> None:
         """What the library's `collect_rollouts` would have stored: the policy has not changed since the last one."""
-        buffer = self.model.rollout_buffer
+        buffer, (obs, actions, rewards) = self.model.rollout_buffer, self.memory
         with library.one_thread(), torch.no_grad():
-            values, log_probs, _ = self.model.policy.evaluate_actions(*map(torch.from_numpy, (self.obs, self.actions)))
+            values, log_probs, _ = self.model.policy.evaluate_actions(*map(torch.from_numpy, (obs, actions)))
         buffer.reset()
-        buffer.observations[:, 0], buffer.actions[:, 0, 0], buffer.log_probs[:, 0] = self.obs, self.actions, log_probs
-        buffer.values[:], buffer.returns = values.numpy(), self.rewards[:, None].copy()
+        buffer.observations[:, 0], buffer.actions[:, 0, 0], buffer.log_probs[:, 0] = obs, actions, log_probs
+        buffer.values[:], buffer.returns = values.numpy(), rewards[:, None].copy()
         buffer.advantages, buffer.full = buffer.returns - buffer.values, True
 
     def forget(self, arms: NDArray[np.bool_]) -> None:
         """Drop the stored pulls of these arms. An MLP, which has weights for each arm, also takes them for average."""
-        kept = np.flatnonzero(~arms[self.actions[: self.counts[0]]])
-        for memory in (self.obs, self.actions, self.rewards):
+        kept = np.flatnonzero(~arms[self.memory[1][: self.counts[0]]])
+        for memory in self.memory:
             memory[: len(kept)] = memory[kept]
         self.counts[0] = len(kept)
         if self.network == "mlp":
