@@ -29,10 +29,11 @@ class Auto(Agent, name="auto"):
     alone. The filter's model is `gain = trend + (change in diet) . effects + noise`, where the diet is the mix of
     recipes that the model was lately trained on.
 
-    Among sound recipes the differences are smaller than the noise, so with `informed=True` the agent starts from a
-    prior on what each recipe is made of, and tries the others once so that evidence can overrule it. Where the log holds impressions, it also gives
-    every `stir`-th block before the progress `stir_until` to uncorrected popular negatives, if there is such a recipe.
-    They cancel the head start of whatever the older system showed most, and later blocks restore what is deserved.
+    Among sound recipes the differences are smaller than the noise. So with `informed=True` the agent starts from a
+    prior on what each recipe is made of, and tries the others once so that evidence can overrule it.
+
+    Where the log holds impressions, every `stir`-th block before the progress `stir_until` goes to uncorrected popular
+    negatives, if there is such a recipe. They take away the head start of whatever the older system showed most.
     """
 
     raw_reward = thread_safe = True
@@ -112,7 +113,7 @@ class Auto(Agent, name="auto"):
             raise ValueError(f"reward must have shape {self.task.shape}, not {np.shape(reward)}")
         gains = [checks.number("reward", gain) for gain in np.reshape(reward, -1)[lanes].tolist()]
         left = self._left(self.updates)
-        for lane, gain in zip(lanes, gains, strict=True):
+        for lane, gain in zip(lanes.tolist(), gains, strict=True):
             first = self.updates[lane] == 0  # its gain is mostly that of learning what is popular, as any recipe does
             change = ((np.arange(self.n_arms) == actions[lane]) - self.diet[lane]) * (1 if first else TURNOVER)
             self.diet[lane] += change

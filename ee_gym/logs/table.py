@@ -107,7 +107,9 @@ def _frame_rows(db: Any, frame: Any) -> Any:
     import duckdb
 
     if isinstance(frame, Mapping):
-        frame = {name: np.asarray(values) for name, values in frame.items()}
+        frame = {name: np.ascontiguousarray(values) for name, values in frame.items()}
+    elif hasattr(frame, "iloc"):
+        frame = frame.copy()  # DuckDB 1.4 cannot read a reversed pandas view
     try:
         db.register("frame", frame)
     except duckdb.InvalidInputException:
@@ -127,8 +129,10 @@ def _load(db: Any, rows: Any, text: TextRows | None, schema: Schema, source: str
     names = text.names if text else rows.columns
     positions = schema.locate(names, source)
     # Columns are taken by position, so that no name from the file is ever part of a query.
-    cells = (f"nullif(trim(#{position + 1}::VARCHAR), '') AS \"{role}\"" for role, position in positions.items())
-    rows.project(", ".join(cells)).create("cells")
+    chosen = rows.project(", ".join(f'#{position + 1} AS "{role}"' for role, position in positions.items()))
+    chosen.project(", ".join(f"""nullif(trim("{role}"::VARCHAR), '') AS "{role}" """ for role in positions)).create(
+        "cells"
+    )
     table = Table(db, source, {role: names[position] for role, position in positions.items()}, text)
     if table.first("true") is None:
         raise ValueError(f"{source} has no rows")

@@ -20,7 +20,7 @@ HORIZON, LONGEST_DEFAULT, MAX_HORIZON = 100, 1000, 10**7
 READING = ("columns", "time_format", "test_log", "split_seed")  # the options that say how a log becomes a Dataset
 
 
-class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
+class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
     """Choose the negatives that a retrieval model is trained on, on your click log or a synthetic ad world.
 
     Episode: one training run of a two-tower model, in `horizon` blocks. It ends in `terminated`.
@@ -89,9 +89,9 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, int]):
         self.lineup = (*self.recipes, "random", "thompson", "auto")
 
         rows = self.data.rows if self.data else None
-        self.size = (rows.n_users, rows.n_items) if rows else (self.world.n_users, self.world.n_items)
+        self.size: World | TrainingRows = rows or self.world
         self.has_impressions = rows is None or rows.has_impressions
-        check_size(*self.size, self.training.dim)
+        check_size(self.size.n_users, self.size.n_items, self.training.dim)
         if self.data and not self.data.validation:
             raise ValueError(f"{self.data} has too few clicks to hold any out for validation")
         if self.data and self.regret and not len(self.data.test):

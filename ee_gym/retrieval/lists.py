@@ -42,7 +42,7 @@ def codes(name: str, values: Any, size: int) -> np.ndarray:
     array = np.asarray(values)
     if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size):
         raise ValueError(f"{name} must be whole numbers from 0 to {size - 1}, not {array.min()} to {array.max()}")
-    return np.require(array, np.int32, "CW")
+    return np.require(array, np.int32, ("C", "W"))
 
 
 def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Judge a model on held-out clicks. Every sample here is fixed and bounded, whatever the log's size."""
 
+from typing import Any
+
 import numpy as np
 
 from ee_gym.logs import ClickLog
@@ -40,7 +42,7 @@ class HeldOut:
         """For each click and each place in its user's top items, whether the click is there."""
         return top[self.rows] == self.lists.items[:, None]
 
-    def _recall(self, found: np.ndarray, weights: np.ndarray) -> float:
+    def _recall(self, found: Any, weights: np.ndarray) -> float:
         totals = np.bincount(self.rows, weights)
         shares = np.bincount(self.rows, weights * found)[totals > 0] / totals[totals > 0]
         return float(shares.mean()) if len(shares) else 0.0
@@ -82,7 +84,8 @@ class Ranks:
             return csr_array((np.ones(len(lists.items), bool), lists.items, lists.starts), shape)[rows][:, self.rivals]
 
         clicked = among_rivals(trained, held.users) + among_rivals(held.lists, np.arange(len(held.users)))
-        self.hidden = user_items(*clicked.nonzero(), len(held.users), len(self.rivals))
+        rows, places = clicked.nonzero()
+        self.hidden = user_items(rows, places, len(held.users), len(self.rivals))
         self.unclicked = np.maximum(self.weights.sum(dtype=float) - clicked @ self.weights.astype(float), 1)[held.rows]
         self.known = held.lists.items < n_items
         self.targets = held.lists._replace(items=np.where(self.known, held.lists.items, np.int32(0)))

@@ -14,7 +14,6 @@ from ee_gym.retrieval.methods.piecewise import piecewise
 from ee_gym.retrieval.methods.subsampling import subsample
 from ee_gym.retrieval.recipes import Recipe
 
-
 BALANCE, HEAVIEST = 0.35, 2.0
 
 

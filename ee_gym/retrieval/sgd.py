@@ -44,7 +44,7 @@ def descend(towers: Towers, block: Block, rate: float, decay: float) -> float:
 
 
 @compiled(_nrt=False)
-def _descend(towers: Towers, block: Block, rate: float, decay: float, values: Any, flat: Any) -> float:
+def _descend(towers: Towers, block: Block, rate: float, decay: float, values: Any, flat: Any) -> Real:
     rows, slots = block.items.shape
     squares = ZERO
     for first in range(0, rows, BATCH):

@@ -37,7 +37,7 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
     ) -> None:
         single = self.single = NegativeSamplingEnv(**options)
         copies = checks.integer("num_envs", num_envs)
-        check_size(*single.size, single.training.dim, copies)
+        check_size(single.size.n_users, single.size.n_items, single.training.dim, copies)
         if single.data is None and copies * single.world.n_impressions > MAX_WORLD_IMPRESSIONS:
             raise ValueError(
                 f"each copy has a world, and num_envs x n_impressions is limited to {MAX_WORLD_IMPRESSIONS:,}"

@@ -55,8 +55,8 @@ def pair_features(users: Any, items: Any, clicked: Any, n_users: int, n_items: i
             shown = np.bincount(ids[others], minlength=size) + PRIOR_IMPRESSIONS
             rate = (np.bincount(ids[clicks], minlength=size) + PRIOR_IMPRESSIONS * mean_rate) / shown
             features[rows, column], features[rows, column + 1] = np.log(rate)[ids[rows]], np.log(shown)[ids[rows]]
-        factors = _factors(*key_pairs(distinct(pair_keys(users[clicks], items[clicks]))), n_users, n_items, seed)
-        features[rows, 4] = scores(towers_of(*factors, np.zeros(n_items)), users[rows], items[rows, None])[:, 0]
+        left, right = _factors(*key_pairs(distinct(pair_keys(users[clicks], items[clicks]))), n_users, n_items, seed)
+        features[rows, 4] = scores(towers_of(left, right, np.zeros(n_items)), users[rows], items[rows, None])[:, 0]
     return features
 
 
