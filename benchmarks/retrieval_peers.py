@@ -1,8 +1,8 @@
 """Quality and speed beside other trainers, on one thread: python benchmarks/retrieval_peers.py TRAIN TEST.
 
-Needs `pip install lightfm-next cornac implicit`. Times are CPU seconds from data in memory to a trained model, the least
-over the seeds. The peers' settings are the best known for MovieLens-100k, and each is shown at whichever of its epoch
-counts does best on the test clicks. `fit` is shown at its default.
+Needs `pip install lightfm-next cornac implicit`. Times are CPU seconds from data in memory to a trained model, the
+least of the seeds. The peers' settings are the best known for MovieLens-100k, and each is shown at whichever of its
+epoch counts does best on the test clicks. `fit` is shown at its default.
 """
 
 import time

@@ -68,7 +68,7 @@ def fit(
 
     trainer = Trainer(rows, settings, np.random.default_rng(seed))
     for step, chosen in enumerate(schedule):
-        trainer.step(chosen, step, steps)
+        trainer.step(chosen, step, steps, measure=False)
         tick()
     trainer.towers.users[np.diff(rows.clicks.starts) == 0] = 0  # with no click to go by, rank by the bias alone
     names = tuple(chosen.name for chosen in schedule)

@@ -75,14 +75,14 @@ class Trainer:
         self.rows = rows
         self._next = self._stride = self._left = 0
 
-    def step(self, recipe: Recipe, step: int, horizon: int) -> float:
-        """Train the `step`-th of `horizon` blocks. Returns the loss on its first few samples, before their update."""
+    def step(self, recipe: Recipe, step: int, horizon: int, measure: bool = True) -> float:
+        """Train the `step`-th of `horizon` blocks. With `measure`, returns the first samples' loss before it."""
         training, clicks = self.training, len(self.rows.positives)
         size, rate = training.block(clicks, horizon), training.rate(clicks, step / horizon)
         decay, loss = training.decay(self.rows), 0.0
         for done in range(0, size, CHUNK):
             block = self.sample(recipe, min(CHUNK, size - done))
-            loss = loss if done else mean_loss(self.towers, block)
+            loss = mean_loss(self.towers, block) if measure and not done else loss
             if not descend(self.towers, block, rate, decay) < DIVERGED**2:
                 raise ValueError(f"training diverged at a step size of {rate:.3g}: lower learning_rate")
         return loss
