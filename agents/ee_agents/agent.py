@@ -98,10 +98,10 @@ class Agent(ABC):
     def check_arms(self, arms: Any) -> NDArray[np.bool_]:
         """`arms`, a bool mask or indices, as flags shaped (lanes, arms)."""
         given = np.asarray(arms)
-        if given.dtype != bool:
-            if given.ndim > 1:
-                raise ValueError("arms must be a mask of True and False, or a list of arms for all copies")
+        if given.dtype != bool and given.ndim < 2:
             chosen: Any = checks.indices("arm", given, given.shape, self.n_arms) if given.size else []
+            if len(set(chosen)) < len(chosen):
+                raise ValueError(f"arms lists an arm twice: {arms!r}. If it is a mask, pass it as True and False")
             given = np.isin(np.arange(self.n_arms), chosen)
         return checks.flags("arms", given, (self.lanes, self.n_arms))
 
@@ -110,7 +110,9 @@ def _load(kind: type[Agent], target: Agent | None, path: storage.PathLike) -> An
     settings, arrays = storage.load(path, "agent", FORMAT_VERSION)
     name, task = settings["agent"], Task(**settings["task"])
     if kind is Agent:
-        kind = AGENTS[checks.choice("agent", name, AGENTS)]
+        if name not in AGENTS:
+            raise ValueError(f"{path} holds the agent {name!r}, which is not registered: call its own class's load")
+        kind = AGENTS[name]
     if name != kind.name:
         raise ValueError(f"{path} holds the agent {name!r}, not {kind.name!r}")
     for size in ("n_arms", "copies", "n_features"):

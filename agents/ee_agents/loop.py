@@ -1,5 +1,6 @@
 """The right way to drive an agent, across episode ends too."""
 
+import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,8 +25,8 @@ class Step(NamedTuple):
 def play(env: Any, agent: Any, steps: int | None = None, seed: Any = None, update_every: int = 1) -> Iterator[Step]:
     """Reset `env` with `seed`, then yield `steps` steps of `agent`, or one episode if `steps` is None.
 
-    The agent never learns from a filler step, forgets a problem when its episode ends, and forgets replaced arms.
-    Rewards reach it every `update_every` steps; those of a finished episode or a retired item are dropped.
+    The agent never learns from a filler step, forgets a problem when the next one starts, and forgets replaced arms.
+    Rewards reach it every `update_every` steps and at the end; those of a past episode or a retired item never do.
     """
     checks.integer("update_every", update_every)
     counter = itertools.count(1) if steps is None else range(1, checks.integer("steps", steps, 0) + 1)
@@ -35,10 +36,16 @@ def play(env: Any, agent: Any, steps: int | None = None, seed: Any = None, updat
 
 def _play_one(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every: int) -> Iterator[Step]:
     obs, _ = env.reset(seed=seed)
-    pending = []
+    pending: list[Any] = []
+    done = False
     for t in counter:
+        if done:
+            obs, _ = env.reset()
+            pending.clear()
+            agent.reset()
         action = agent.act(obs)
         next_obs, reward, terminated, truncated, info = env.step(action)
+        done = terminated or truncated
         pending.append((obs, action, reward))
         if t % every == 0:
             for feedback in pending:
@@ -46,32 +53,41 @@ def _play_one(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every: 
             pending.clear()
         if "replaced" in info and info["replaced"].any():
             pending = [feedback for feedback in pending if not info["replaced"][feedback[1]]]
-            if hasattr(agent, "reset"):
+            if hasattr(agent, "reset") and "arms" in inspect.signature(agent.reset).parameters:
                 agent.reset(arms=info["replaced"])
-        yield Step(obs, action, reward, terminated or truncated, info, True)
+        yield Step(obs, action, reward, done, info, True)
         obs = next_obs
-        if terminated or truncated:
-            if once:
-                return
-            obs, _ = env.reset()
-            pending.clear()
-            agent.reset()
+        if done and once:
+            break
+    for feedback in pending:
+        agent.update(*feedback)
 
 
 def _play_batch(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every: int) -> Iterator[Step]:
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
     obs, _ = env.reset(seed=seed)
-    real, finished, lanes = np.ones(env.num_envs, bool), np.zeros(env.num_envs, bool), np.arange(env.num_envs)
-    pending = []
+    real, lanes = np.ones(env.num_envs, bool), np.arange(env.num_envs)
+    finished, renewed = ~real, ~real
+    pending: list[Any] = []
+
+    def deliver() -> None:
+        for *feedback, where in pending:
+            agent.update(*feedback, where=where)
+        pending.clear()
+
     for t in counter:
+        if np.count_nonzero(renewed):
+            if mode is AutoresetMode.DISABLED:
+                obs, _ = env.reset(options={"reset_mask": renewed})
+            for *_, where in pending:
+                where &= ~renewed
+            agent.reset(where=renewed)
         action = agent.act(obs)
         next_obs, reward, terminated, truncated, info = env.step(action)
         done = terminated | truncated
         pending.append((obs, action, reward, real.copy()))
         if t % every == 0:
-            for *feedback, where in pending:
-                agent.update(*feedback, where=where)
-            pending.clear()
+            deliver()
         if "replaced" in info and info["replaced"].any():
             for _, earlier, _, where in pending:
                 where &= ~info["replaced"][lanes, earlier]
@@ -81,10 +97,5 @@ def _play_batch(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every
         if mode is AutoresetMode.NEXT_STEP:
             renewed, real = ~real, ~done
         if once and np.logical_or(finished, done, out=finished).all():
-            return
-        if renewed.any():
-            if mode is AutoresetMode.DISABLED:
-                obs, _ = env.reset(options={"reset_mask": renewed})
-            for *_, where in pending:
-                where &= ~renewed
-            agent.reset(where=renewed)
+            break
+    deliver()

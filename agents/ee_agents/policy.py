@@ -1,7 +1,7 @@
 """`Policy`: an agent whose few compiled rules serve one env, a batch, the fused `compare` and the GPU."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numba
@@ -35,18 +35,23 @@ class Policy(Bindable, Rules):
             return self._masked(self._bound_chooser, mask, lambda: Policy.act(self, obs))
         if self._single:
             arm = self._bound_act_one()
-            return arm if arm >= 0 else self.fail_on_nan()
+            if arm < 0:
+                self._complain(arm)
+                return int(self._bound_chooser.arms[0])
+            return arm
         arms = np.empty(self.lanes, np.int64)
-        status = self._bound_act(arms, self.task.horizon + 1 if self.task.horizon else -1)
+        if status := self._bound_act(arms):
+            self._complain(status)
+        return arms
+
+    def _complain(self, status: int) -> None:
         if status == calls.BROKEN:
             self.fail_on_nan()
-        if status == calls.OVERRUN:
-            warnings.warn(
-                f"{self.name} has acted past the episode's {self.task.horizon} steps, and is carrying its beliefs into "
-                "a new problem. Drive it with ee_agents.play, or call reset(where=...) when copies end.",
-                stacklevel=2,
-            )
-        return arms
+        warnings.warn(
+            f"{self.name} has acted past its episode's {self.task.horizon} steps, and may be carrying its beliefs into "
+            "a new problem. Call reset() between episodes, or drive it with ee_agents.play.",
+            stacklevel=3,
+        )
 
     def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
         if self.n_features:
@@ -70,6 +75,9 @@ class Policy(Bindable, Rules):
         if arms is None:
             self.episodes[lanes & (self.t > 0)] += 1  # a reset before the first act leaves the random stream alone
             self.t[lanes] = 0
+            self._begin()
+            for values, initial in zip(self._lane_state, self._initial, strict=True):
+                np.copyto(values, initial, where=lanes)
         self._bound_reset(lanes, forgotten)
 
     def probabilities(self, obs: Any = None, mask: Any = None) -> NDArray[np.float64]:
@@ -80,16 +88,20 @@ class Policy(Bindable, Rules):
         allowed = self.check_mask(mask)
         even = allowed / allowed.sum(1, keepdims=True)
         rates = np.array([[min(float(self.exploration(t)), 1.0)] for t in self.t.tolist()])
-        return (rates * even + (1 - rates) * self.chances_of_best(allowed, even)).reshape(*self.task.shape, -1)
-
-    def chances_of_best(self, allowed: NDArray[np.bool_], even: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The probability that each allowed arm has the highest score, shaped (lanes, arms)."""
-        wins = even.copy() if self.randomised else np.zeros_like(even)
+        wins, opened = np.zeros((2, *even.shape))
         count, prober = self._bound_count_wins
-        self._masked(prober, allowed, lambda: count(SAMPLES if self.randomised else 1, wins))
+        self._masked(prober, allowed, lambda: count(self.samples_needed(), wins, opened))
         if prober.broken[0]:
             self.fail_on_nan()
-        return wins / wins.sum(1, keepdims=True)
+        chosen = opened + np.maximum(1 - opened.sum(1, keepdims=True), 0) * self.chances_of_best(wins, even)
+        return (rates * even + (1 - rates) * chosen).reshape(*self.task.shape, -1)
+
+    def samples_needed(self) -> int:
+        return SAMPLES if self.randomised else 1
+
+    def chances_of_best(self, wins: NDArray[np.float64], even: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each arm's chance of the highest score, from its `wins` in the samples and its share of a uniform choice."""
+        return (wins + self.randomised * even) / (self.samples_needed() + self.randomised)
 
     def state(self) -> dict[str, NDArray[Any]]:
         self._begin()
@@ -122,6 +134,8 @@ class Policy(Bindable, Rules):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Compiled code holds the old value, so it must be bound again."""
+        if name in self.settled and name in vars(self):
+            raise AttributeError(f"{self.name}'s {name} is settled when it is built, and cannot be set again")
         super().__setattr__(name, value)
         if name[0] != "_":
             self._unbind()
@@ -133,6 +147,7 @@ class Policy(Bindable, Rules):
     def _begin(self) -> None:
         """Start the first episode. This cannot happen in `__init__`, before a subclass has made its arrays."""
         if not self._begun:
+            self._initial = [values.copy() if values.any() else values.dtype.type(0) for values in self._lane_state]
             self._bound_reset(self.check_where(None), _WHOLE_LANES)
             self._begun = True
 
@@ -154,11 +169,12 @@ class Policy(Bindable, Rules):
 
     @cached_property
     def _bound_act(self) -> Any:
-        return self._bind(calls.act, _INTS, numba.int64)
+        # A batch takes one filler step after its episode.
+        return partial(self._bind(calls.act, numba.int64, _INTS), self.task.horizon + 1 if self.task.horizon else -1)
 
     @cached_property
     def _bound_act_one(self) -> Any:
-        return self._bind(calls.act_one)
+        return partial(self._bind(calls.act_one, numba.int64), self.task.horizon or -1)
 
     @cached_property
     def _bound_update(self) -> Any:
@@ -176,4 +192,4 @@ class Policy(Bindable, Rules):
     def _bound_count_wins(self) -> tuple[Any, Chooser]:
         prober = Prober(self)
         state = Pinned(self.struct(), prober.struct())
-        return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1]), prober
+        return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1], numba.float64[:, ::1]), prober

@@ -35,8 +35,9 @@ def parameters(kind: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for base in kind.__mro__:
         if "__init__" in vars(base):
-            listed = inspect.signature(base.__init__).parameters.values()
-            found |= {one.name: one.default for one in listed if one.kind is one.KEYWORD_ONLY and one.name not in found}
+            listed = list(inspect.signature(base.__init__).parameters.values())[3:]  # after self, env and seed
+            named = [one for one in listed if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+            found |= {one.name: one.default for one in named if one.name not in found}
             if not any(one.kind is one.VAR_KEYWORD for one in listed):  # otherwise it passes the rest to its base
                 break
     return found

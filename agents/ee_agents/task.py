@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -23,10 +23,19 @@ class Task:
     n_features: int = 0  # how many values at the start of an observation describe the user
 
     def __post_init__(self) -> None:
-        checks.integer("the number of arms", self.n_arms, 1, checks.MAX_ARMS)
-        checks.integer("n_features", self.n_features, 0)
-        if self.copies is not None:
-            checks.integer("copies", self.copies, 1, MAX_COPIES)
+        checked = vars(self)
+        checked["n_arms"] = checks.integer("the number of arms", self.n_arms, 1, checks.MAX_ARMS)
+        checked["n_features"] = checks.integer("n_features", self.n_features, 0)
+        checked["noise"] = checks.number("noise", self.noise, 0)
+        for name, most in (("copies", MAX_COPIES), ("horizon", checks.MAX_HORIZON)):
+            if checked[name] is not None:
+                checked[name] = checks.integer(name, checked[name], 1, most)
+        if self.reward_kind is not None:
+            checks.choice("reward_kind", self.reward_kind, ("bernoulli", "gaussian", "gain"))
+
+    @property
+    def action_space(self) -> gym.spaces.Discrete:
+        return gym.spaces.Discrete(self.n_arms)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -39,8 +48,7 @@ class Task:
         if isinstance(env, Task):
             return env
         if isinstance(env, numbers.Real):
-            arms = checks.integer("the number of arms", env, 1, checks.MAX_ARMS)
-            return cls(arms, len(seed) if np.ndim(seed) else None)
+            return cls(cast(int, env), len(seed) if np.ndim(seed) else None)
         space = getattr(env, "single_action_space", getattr(env, "action_space", None))
         if not isinstance(space, gym.spaces.Discrete) or space.start != 0:
             raise ValueError(f"an agent needs a number of arms or an environment with Discrete actions, not {env!r}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ee_agents import Agent, Policy
+from ee_agents import Agent, Policy, Task
 from ee_agents.specs import parse_spec
 from ee_bench.venue import Venue
 from ee_gym.kernels.structs import is_field
@@ -47,12 +47,24 @@ class Entrant:
         # Python code gains nothing from threads, unless the environment's own steps are long and release the GIL.
         self.threaded: bool = venue.problem is None and getattr(probe, "thread_safe", False)
         self.rebuild: Factory | None = None
+        if isinstance(probe, Agent):
+            _require_fit(label, probe.task, Task.of(env))
         if venue.problem and _only_rules(probe):
             rebuild: Factory = partial(probe.__class__, **probe.options)
-            ends = () if kind is type(probe) else (int(seeds[0]), int(seeds[-1]))
-            if all(_same(self.factory(env, seed), rebuild, seed) for seed in ends):
+            ours = kind is type(probe) and kind.__module__.startswith("ee_agents.")
+            if ours or all(_same(self.factory(env, int(seed)), rebuild, seed) for seed in seeds):
                 self.rebuild, self.threaded = rebuild, True
                 self.task, self.n_features, self.randomised = probe.task, probe.n_features, probe.randomised
+                self.entries = sum(np.size(value) for value in vars(probe).values() if isinstance(value, np.ndarray))
+
+
+def _require_fit(label: str, own: Task, real: Task) -> None:
+    if own.n_arms != real.n_arms or own.n_features > real.n_features or own.copies:
+        sizes = "{0.n_arms} arms and {0.n_features} features"
+        raise ValueError(
+            f"the agent {label!r} was built for {sizes.format(own)}{' in a batch' * bool(own.copies)}, "
+            f"and the environment has {sizes.format(real)}: build it from `env`"
+        )
 
 
 def enter(agents: Any, venue: Venue, seeds: Any) -> list[Entrant]:
@@ -94,9 +106,10 @@ def _only_rules(agent: Any) -> bool:
 
 
 def _same(agent: Any, rebuild: Factory, seed: int) -> bool:
-    """Whether a factory did no more than call the class with keywords: no warm start, and no seed of its own."""
+    """Whether a factory did no more than call the class with keywords: no warm start, and no other use of a seed."""
     try:
-        twin = rebuild(agent.task, seed)
+        twin = rebuild(agent.task, 0)
+        twin.seeds[:] = seed
     except (TypeError, AttributeError):  # the class wants positional arguments, or more of the env than its `Task`
         return False
     return type(agent) is type(twin) and all(

@@ -1,5 +1,6 @@
 """A result's figure. Colours are Okabe and Ito's, which colour-blind readers can tell apart, each with its own dash."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def style(index: int) -> dict[str, Any]:
 
 def save_figure(figure: Figure, path: storage.PathLike) -> None:
     with storage.replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch, dpi=110, format=Path(path).suffix[1:] or "png")
 
 
 def plot_result(result: Result) -> Figure:

@@ -18,7 +18,11 @@ _DISPLAY = ("observation", "render_mode")  # the options of a bandit environment
 
 def find_spec(env_id: str) -> Any:
     """The registration behind an id. Ours win over another package's of the same name."""
-    name = str(env_id).removeprefix("ee_gym:").removeprefix("ee_gym/")
+    if not isinstance(env_id, str):
+        raise ValueError(
+            f"give the environment by its id, such as 'Bandit-v0', with its options as keywords: not {env_id}"
+        )
+    name = env_id.removeprefix("ee_gym:").removeprefix("ee_gym/")
     if name not in ee_gym.ENVIRONMENTS and name in gym.registry:
         return gym.spec(name)
     return gym.spec(f"ee_gym/{checks.choice('environment', name, ee_gym.ENVIRONMENTS)}")
@@ -39,12 +43,14 @@ class Venue:
         kind = defining_class(self.spec)
         self.problem: Problem | None = None
         if isinstance(kind, type) and issubclass(kind, Problem):
+            options = {name: value for name, value in self.spec.kwargs.items() if name != "problem"} | options
             self.problem = make_problem(kind, {name: options[name] for name in options if name not in _DISPLAY})
             self.options = {"problem": self.problem} | {name: options[name] for name in options if name in _DISPLAY}
         else:
             accepted = inspect.signature(kind).parameters
             for name in () if any(one.kind is one.VAR_KEYWORD for one in accepted.values()) else options:
                 checks.choice("option", name, accepted)
+            options = self.spec.kwargs | options
             self.options = kind.prepare(options) if hasattr(kind, "prepare") else options
         source = self.problem or self.make()
         if describe(source, "horizon") is None:
@@ -75,4 +81,4 @@ class Venue:
 
     def _create(self, entry_point: Any, **extra: Any) -> Any:
         creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-        return creator(**self.spec.kwargs | self.options | extra)
+        return creator(**self.options | extra)

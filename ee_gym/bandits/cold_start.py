@@ -19,10 +19,9 @@ class ColdStart(Problem):
 
     lineup = (
         *("random", "greedy", "epsilon-greedy:epsilon=0.1", "ucb", "kl-ucb"),
-        *("thompson", "thompson:alpha=2,beta=98", "gittins:alpha=2,beta=98"),
+        *("thompson", "thompson:alpha=2,beta=98"),
     )
     default_runs = 64
-    has_turnover = True
 
     def __init__(
         self, n_arms: int = 20, horizon: int = 100_000, turnover: float = 0.001, prior: tuple[float, float] = (2, 98)

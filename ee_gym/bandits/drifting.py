@@ -40,6 +40,8 @@ class Drifting(Problem):
     ) -> None:
         if means is not None and prior is not None:
             raise ValueError("give a table of means or a prior to draw them from, not both")
+        if means is not None and (drift, period) != ("gradual", 2000):
+            raise ValueError("a table of means says how they change: leave out drift and period")
         rows, columns = (10_000, 10) if means is None else checks.array("means", means, 2).shape
         super().__init__(
             columns if n_arms is None else n_arms, rows if horizon is None else horizon, reward, noise, prior

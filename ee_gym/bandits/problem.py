@@ -33,6 +33,9 @@ class Problem:
     n_features = 0
     feature_bound = 1.0
 
+    def __init_subclass__(cls) -> None:
+        cls.has_turnover = cls.replaced is not Problem.replaced
+
     def __init__(
         self, n_arms: int, horizon: int, reward: str = "bernoulli", noise: float | None = None, prior: Any = None
     ) -> None:

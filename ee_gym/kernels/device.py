@@ -37,7 +37,7 @@ class DeviceState:
             self._arrays[id(array)].copy_to_host(array.ravel("K"))
 
     def bind(self, function: Any, blocks: int, threads: int) -> Any:
-        """A launcher for the `@kernel` `function`, which takes the tuple of structs and six more arguments."""
+        """A launcher for the `@kernel` `function`, which takes the tuple of structs and five more arguments."""
         if numba.config.ENABLE_CUDASIM:
             things = [struct.thing for struct in self._structs]  # a list, which the simulator passes as it is
             return functools.partial(cuda.jit(function)[blocks, threads], things)
@@ -56,7 +56,7 @@ def entry_for(function: Any, members: tuple[StructType, ...]) -> Any:
 
         return numba.types.Tuple(members)(words), emit
 
-    def entry(words: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> None:
-        function(unpack(words), a, b, c, d, e, f)
+    def entry(words: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> None:
+        function(unpack(words), a, b, c, d, e)
 
     return cuda.jit(entry)

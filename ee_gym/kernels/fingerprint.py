@@ -2,7 +2,8 @@
 
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = {"numba", "numpy", "scipy", "llvmlite", *sys.stdlib_module_names}
+_OURS = {"ee_gym", "ee_agents", "ee_bench"}
+_AS_COMPILED: dict[FunctionType, str] = {}
 
 
 def fingerprint(*things: Any) -> str:
@@ -18,6 +21,24 @@ def fingerprint(*things: Any) -> str:
     seen: dict[Any, Any] = {}
     text = "\0".join(part for thing in things for part in _describe(thing, (), seen))
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def require_unchanged(functions: Iterable[FunctionType]) -> None:
+    """numba compiles a function's globals in, once a process. Refuse to run or cache a user's after one has changed."""
+    seen: dict[Any, Any] = {}
+    for function in filter(_is_users, functions):
+        list(_describe(function, (), seen))
+    for function in filter(_is_users, reversed(seen)):
+        digest = fingerprint(function)
+        if _AS_COMPILED.setdefault(function, digest) != digest:
+            raise ValueError(
+                f"a global that {function.__qualname__} uses has changed since it was compiled. "
+                "Define it again, with its callers, or keep the value in an attribute."
+            )
+
+
+def _is_users(thing: Any) -> bool:
+    return isinstance(thing, FunctionType) and (thing.__module__ or "").partition(".")[0] not in _OURS
 
 
 @cache
@@ -46,6 +67,9 @@ def _describe(thing: Any, attributes: tuple[str, ...], seen: dict[Any, Any]) -> 
             inner += [thing.__globals__[name] for name in attributes if name in thing.__globals__]
         else:
             inner = [vars(thing)[name] for name in ("_fields", *attributes) if name in vars(thing)]
+            inner += vars(thing).get("_member_map_", {}).values()  # an Enum's
+    elif isinstance(thing, Enum):
+        inner = [thing.name, thing.value]
     elif isinstance(thing, CodeType):
         yield thing.co_code.hex()
         inner = [thing.co_names, thing.co_consts]

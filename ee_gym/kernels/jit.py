@@ -16,6 +16,10 @@ from ee_gym.kernels.inlining import INLINED
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class CompileError(TypeError, ValueError):
+    """A rule that numba cannot type. It is also bad input, which the command reports without a traceback."""
+
+
 def kernel(function: F) -> F:
     """Make a plain function callable from compiled code, on the CPU or a GPU. It stays callable from Python."""
     return register_jitable(**INLINED)(function)
@@ -46,7 +50,7 @@ class Compiled:
         try:
             return known.entry_point if known else dispatcher.compile(signature)
         except numba.TypingError as error:
-            raise TypeError(f"numba cannot compile a rule:\n{_root_cause(str(error))}") from None
+            raise CompileError(f"numba cannot compile a rule:\n{_root_cause(str(error))}") from None
 
     @property
     def _numba_type_(self) -> Any:

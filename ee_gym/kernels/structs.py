@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ee_gym.kernels.fingerprint import fingerprint, names_in
+from ee_gym.kernels.fingerprint import fingerprint, names_in, require_unchanged
 from ee_gym.kernels.jit import Compiled
 from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.struct_type import KNOWN, StateType, StructType, unpack
@@ -87,6 +87,7 @@ def _array_type(dtype: Any, ndim: int, layout: str, readonly: bool) -> Any:
 
 @functools.cache
 def _struct_type(name: str, fields: tuple[Any, ...], fixed: tuple[Any, ...], methods: tuple[Any, ...]) -> StructType:
+    require_unchanged(function for _, function in methods)
     name = f"{name}_{fingerprint(str(fields), fixed, methods)}"
     return KNOWN.get(name) or StructType(name, dict(fields), dict(fixed), dict(methods))
 
@@ -101,6 +102,7 @@ class Pinned:
 
     def bind(self, function: Compiled, *types: Any) -> Callable[..., Any]:
         """`function`, given a first argument to `unpack`. The others must have exactly `types`."""
+        require_unchanged(method for struct in self._structs for method in struct.type.methods.values())
         bound = functools.partial(function.entry_point(self._type, *types), self._memory.ctypes.data)
         bound.owner = self  # type: ignore[attr-defined]
         return bound

@@ -259,3 +259,29 @@ def test_a_faulty_formula_is_reported():
         Misspelt(3).act(None)
     assert "return self.maen[arm, lane]" in str(error.value)
     assert len(str(error.value).splitlines()) < 20
+
+
+def test_play_leaves_the_agent_trained_on_every_step():
+    env = gym.make("Bandit-v0", horizon=20)
+    agent = UCB(env, seed=0)
+    list(play(env, agent, steps=20, seed=0, update_every=15))
+    assert agent.pulls.sum() == 20
+    with pytest.warns(UserWarning, match="past its episode"):
+        assert agent.act(None) in range(10)
+
+
+def test_propensities_are_exact_while_first_rewards_are_awaited():
+    agent = UCB(4, seed=0)
+    first = agent.act(None)
+    np.testing.assert_allclose(agent.probabilities(None), (np.arange(4) != first) / 3)
+
+
+def test_an_integer_mask_is_not_taken_for_indices():
+    with pytest.raises(ValueError, match="If it is a mask"):
+        UCB(5).reset(arms=np.int8([0, 0, 0, 1, 0]))
+
+
+@pytest.mark.parametrize("name", ["n_arms", "alpha"])
+def test_what_state_was_built_on_cannot_change(name):
+    with pytest.raises(AttributeError, match="settled"):
+        setattr(ThompsonSampling(3), name, 30)

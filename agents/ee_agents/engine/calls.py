@@ -26,7 +26,7 @@ def _acceptable(policy: Any, arm: int, reward: float) -> bool:
 
 
 @compiled(_nrt=False)
-def act(state: Any, out: Any, limit: int) -> int:
+def act(state: Any, limit: int, out: Any) -> int:
     """Choose for every lane. Returns BROKEN if a score is NaN, OVERRUN if a lane is at step `limit`, else 0."""
     policy, chooser = unpack(state)
     lanes, first, status = uint64(len(out)), uint64(0), 0
@@ -43,13 +43,13 @@ def act(state: Any, out: Any, limit: int) -> int:
 
 
 @compiled(nogil=False, _nrt=False)
-def act_one(state: Any) -> int:
-    """The only lane's arm, or BROKEN."""
+def act_one(state: Any, limit: int) -> int:
+    """The only lane's arm, or one of the codes of `act`."""
     policy, chooser = unpack(state)
     _see(policy, uint64(0))
     chooser.choose(policy, uint64(0), uint64(1), policy.t[0])
     policy.t[0] += 1
-    return BROKEN if chooser.broken[0] else chooser.arms[0]
+    return BROKEN if chooser.broken[0] else OVERRUN if policy.t[0] == limit + 1 else chooser.arms[0]
 
 
 @compiled(_nrt=False)
@@ -91,12 +91,13 @@ def reset(state: Any, where: Any, arms: Any) -> None:
 
 
 @compiled(_nrt=False)
-def count_wins(state: Any, samples: int, wins: Any) -> None:
+def count_wins(state: Any, samples: int, wins: Any, opened: Any) -> None:
     """The chooser must be a `Prober`."""
     policy, prober = unpack(state)
     for lane in range(uint64(len(wins))):
         _see(policy, lane)
         prober.count_wins(policy, lane, samples, wins[lane])
+        prober.share_opening(policy, lane, opened[lane])
 
 
 @compiled(nogil=False, _nrt=False)

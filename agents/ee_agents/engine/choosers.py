@@ -66,8 +66,7 @@ class Chooser:
 
     def begin(self, policy: Any, lane: Int) -> None:
         """Put a lane at the start of its episode."""
-        policy.low[lane], policy.high[lane] = episode_key(policy.seeds[lane], policy.episodes[lane])
-        policy.restart(lane)
+        policy.key_low[lane], policy.key_high[lane] = episode_key(policy.seeds[lane], policy.episodes[lane])
         for arm in range(uint64(self.n_arms)):
             policy.forget(arm, lane)
             policy.opening[arm, lane] = arm
@@ -92,15 +91,17 @@ class Chooser:
         settled = True
         for lane in range(first, last):
             arm = uint64(policy.opening[t, lane])
-            usable = policy.untried(arm, lane) and (not self.masked[0] or self.allowed[lane, arm])
-            if usable and not explores(policy, t, self.noise(policy, lane, t)):
+            if self.openable(policy, arm, lane) and not explores(policy, t, self.noise(policy, lane, t)):
                 self.arms[lane] = arm
             else:
                 settled = False
         return settled
 
+    def openable(self, policy: Any, arm: Int, lane: Int) -> Any:
+        return policy.untried(arm, lane) and (not self.masked[0] or self.allowed[lane, arm])
+
     def noise(self, policy: Any, lane: Int, t: Int) -> Noise:
-        return stream(policy.low[lane], policy.high[lane], AGENT, t)
+        return stream(policy.key_low[lane], policy.key_high[lane], AGENT, t)
 
     def pick(self, policy: Any, first: Int, last: Int, t: Int) -> None:
         raise NotImplementedError

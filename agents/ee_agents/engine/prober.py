@@ -19,10 +19,16 @@ class Prober(OneByOne):
         self.sample = np.zeros(1, np.int64)
 
     def struct(self) -> Struct:
-        return Struct(self, ("count_wins",))
+        return Struct(self, ("count_wins", "share_opening"))
 
     def noise(self, policy: Any, lane: Int, t: Int) -> Noise:
-        return stream(policy.low[lane], policy.high[lane], PROBE, self.sample[0])
+        return stream(policy.key_low[lane], policy.key_high[lane], PROBE, self.sample[0])
+
+    def share_opening(self, policy: Any, lane: Int, shares: Any) -> None:
+        """Each arm's chance of being taken unscored by `open`."""
+        for place in range(policy.t[lane], self.n_arms):
+            arm = uint64(policy.opening[place, lane])
+            shares[arm] = self.openable(policy, arm, lane) / (self.n_arms - policy.t[lane])
 
     def count_wins(self, policy: Any, lane: Int, samples: int, wins: Any) -> None:
         """Tied arms share a win."""

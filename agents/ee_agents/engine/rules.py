@@ -12,7 +12,7 @@ from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise
 from ee_gym.kernels.structs import Constant, Struct
 
-_RULES = ("score", "learn", "forget", "restart", "exploration", "untried", "see", "played", "randomised")
+_RULES = ("score", "learn", "forget", "exploration", "untried", "see", "played", "randomised")
 
 
 class Rules(Agent):
@@ -21,9 +21,12 @@ class Rules(Agent):
     The rules below are compiled. Each concerns one lane, that is one of many independent runs, and sees the object's
     public arrays and numbers as attributes of `self`. They may call other methods and `@kernel` functions, and may
     not allocate. `arm` and `lane` are unsigned. Only the first three are required.
+
+    Each episode starts with the arrays from `per_arm` and `per_lane` as `__init__` left them, and `forget` on each arm.
     """
 
     randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
+    settled: ClassVar[tuple[str, ...]] = ("n_arms", "lanes", "n_features", "tile", "order")  # cannot be set again
     contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
 
     def __init__(self, env: Any, seed: Any = None) -> None:
@@ -34,9 +37,10 @@ class Rules(Agent):
         self.tile = tile_size(self.n_arms, self.lanes, self.n_features)
         self.order = "C" if self.tile > 1 else "F"  # of arrays indexed [arm, lane]
         self.lowest, self.highest = -checks.MAX_REWARD, checks.MAX_REWARD  # the rewards that `update` accepts
-        self.t, self.episodes = self.per_lane(np.int64), self.per_lane(np.int64)
-        self.low, self.high = self.per_lane(np.uint32), self.per_lane(np.uint32)  # the episode's random key
-        self.opening = self.per_arm(np.uint32)
+        self.t, self.episodes = np.zeros((2, self.lanes), np.int64)
+        self.key_low, self.key_high = np.zeros((2, self.lanes), np.uint32)  # the episode's random key
+        self._lane_state: list[NDArray[Any]] = []
+        self.opening = self.per_arm(np.uint32)  # the order in which untried arms are taken
         self.features = checks.zeros((self.lanes, self.n_features), np.float32)
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
@@ -50,9 +54,6 @@ class Rules(Agent):
     def forget(self, arm: Int, lane: Int) -> None:
         """Return an arm to the state of one never tried. Every arm gets this before an episode."""
         raise NotImplementedError
-
-    def restart(self, lane: Int) -> None:
-        """Clear whatever the lane keeps apart from its arms, before an episode."""
 
     def exploration(self, t: Int) -> Real:
         """The probability of ignoring the scores at step `t`, and choosing uniformly."""
@@ -73,11 +74,13 @@ class Rules(Agent):
 
         What `score` reads is fastest as float32. Counts and sums need float64: float32 stops counting at 16.7 million.
         """
-        return checks.zeros((self.n_arms * each, self.lanes), dtype, self.order)
+        self._lane_state.append(checks.zeros((self.n_arms * each, self.lanes), dtype, self.order))
+        return self._lane_state[-1]
 
     def per_lane(self, dtype: Any = np.float64) -> NDArray[Any]:
         """New state, indexed [lane]."""
-        return np.zeros(self.lanes, dtype)
+        self._lane_state.append(np.zeros(self.lanes, dtype))
+        return self._lane_state[-1]
 
     def require_unit_rewards(self) -> None:
         """Declare that the formula holds only for rewards within [0, 1]."""

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy import float32, uint64
 
+from ee_agents.policies.counting import Counting
+from ee_agents.policies.posterior import Posterior
 from ee_agents.policies.thompson import ThompsonSampling
 from ee_agents.policies.ucb import UCB
-from ee_agents.policy import Policy
 from ee_gym import checks
 from ee_gym.kernels.maths import ONE, Int, Real, log, sqrt
 from ee_gym.kernels.random import Noise
@@ -15,16 +16,7 @@ from ee_gym.kernels.random import Noise
 _FADED = 1e-9  # where weights are brought back to scale, well before float32 overflows
 
 
-class Recent(Policy):
-    """Mixed into a policy that keeps `pulls` and `total` through `record` and `clear`."""
-
-    pulls: Any
-    total: Any
-    record: Any
-    clear: Any
-
-
-class Discounting(Recent):
+class Discounting(Counting):
     """Each reward multiplies the weight of all earlier ones by `discount`.
 
     It is the new reward's weight that grows instead, so an update touches one arm: `fade` undoes the growth.
@@ -35,6 +27,7 @@ class Discounting(Recent):
         self.discount = checks.positive("discount", discount, 1)
         self.memory = 1 / (1 - self.discount) if self.discount < 1 else np.inf
         self.fade = self.per_lane()
+        self.fade[:] = 1
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.fade[lane] *= self.discount
@@ -48,12 +41,11 @@ class Discounting(Recent):
         weight = 1 / self.fade[lane]
         self.record(arm, lane, weight, weight * reward)
 
-    def restart(self, lane: Int) -> None:
-        self.fade[lane] = 1
 
-
-class Windowed(Recent):
+class Windowed(Counting):
     """Only the last `window` rewards count."""
+
+    settled = (*Posterior.settled, "memory")
 
     def __init__(self, env: Any, seed: Any = None, *, window: int = 1000, **options: Any) -> None:
         super().__init__(env, seed, **options)

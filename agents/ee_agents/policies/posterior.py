@@ -4,18 +4,20 @@ from typing import Any
 
 from numpy import float32
 
-from ee_agents.policy import Policy
+from ee_agents.policies.counting import Counting
 from ee_gym import checks
 from ee_gym.kernels.maths import Int, Real
 
 
-class Posterior(Policy):
+class Posterior(Counting):
     """Beta(`alpha` + wins, `beta` + losses), in which a reward of 0.3 is 0.3 of a win; `alpha` and `beta` default to 1.
 
     On Gaussian rewards, or with `reward="gaussian"`, it is the Normal posterior under the prior
     Normal(`prior_mean`, `prior_sd`), by default (0, 1), and reward noise `noise`, by default the environment's.
     Either way it is kept as two numbers `a` and `b`: the Beta's shapes, or the Normal's mean and standard deviation.
     """
+
+    settled = (*Counting.settled, "alpha", "beta", "prior_mean")
 
     def __init__(
         self,
@@ -32,7 +34,6 @@ class Posterior(Policy):
         super().__init__(env, seed)
         usual = "gaussian" if self.task.reward_kind == "gaussian" else "bernoulli"
         self.gaussian = checks.choice("reward", reward or usual, ("bernoulli", "gaussian")) == "gaussian"
-        self.pulls, self.total = self.per_arm(), self.per_arm()
         self.a, self.b = self.per_arm(float32), self.per_arm(float32)
         self.posterior: Any
         if self.gaussian:
@@ -48,24 +49,10 @@ class Posterior(Policy):
             self.require_unit_rewards()
             self.alpha = checks.positive("alpha", 1 if alpha is None else alpha)
             self.beta = checks.positive("beta", 1 if beta is None else beta)
-            self.prior_pulls = self.alpha + self.beta
             self.posterior = self._beta
 
-    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        self.record(arm, lane, 1.0, reward)
-
-    def forget(self, arm: Int, lane: Int) -> None:
-        self.clear(arm, lane)
-
-    def record(self, arm: Int, lane: Int, pulls: Real, reward: Real) -> None:
-        """Add to an arm's number of pulls and its total reward."""
-        self.pulls[arm, lane] = pulls = self.pulls[arm, lane] + pulls
-        self.total[arm, lane] = total = self.total[arm, lane] + reward
+    def summarise(self, arm: Int, lane: Int, pulls: Real, total: Real) -> None:
         self.a[arm, lane], self.b[arm, lane] = self.posterior(pulls, total)
-
-    def clear(self, arm: Int, lane: Int) -> None:
-        self.pulls[arm, lane] = self.total[arm, lane] = 0
-        self.a[arm, lane], self.b[arm, lane] = self.posterior(0.0, 0.0)
 
     def _beta(self, pulls: Real, total: Real) -> tuple[Real, Real]:
         return self.alpha + max(total, 0.0), self.beta + max(pulls - total, 0.0)

@@ -11,6 +11,8 @@ from ee_gym import checks
 from ee_gym.kernels.maths import ZERO, Int, Real
 from ee_gym.kernels.random import Noise
 
+_DECAYING = -1.0
+
 
 class Random(Policy, name="random"):
     """Every arm equally often."""
@@ -48,11 +50,10 @@ class EpsilonGreedy(Greedy, name="epsilon-greedy"):
         self, env: Any, seed: Any = None, *, epsilon: float | None = None, initial: float | None = None
     ) -> None:
         super().__init__(env, seed, initial=initial)
-        self.epsilon = 1.0 if epsilon is None else checks.number("epsilon", epsilon, 0, 1)
-        self.decay = float(epsilon is None)
+        self.epsilon = _DECAYING if epsilon is None else checks.number("epsilon", epsilon, 0, 1)
 
     def exploration(self, t: Int) -> Real:
-        return self.epsilon / (1 + self.decay * math.sqrt(t))
+        return 1 / (1 + math.sqrt(t)) if self.epsilon == _DECAYING else self.epsilon
 
 
 class ExploreFirst(Greedy, name="explore-first"):

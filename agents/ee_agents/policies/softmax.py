@@ -22,8 +22,11 @@ class Boltzmann(Policy):
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         return float32(self.logit(arm, lane)) + gumbel(noise)
 
-    def chances_of_best(self, allowed: Any, even: Any) -> Any:
-        logits = np.where(allowed, np.nan_to_num(self.logit(slice(None), slice(None)).T), -np.inf).astype(np.float64)
+    def samples_needed(self) -> int:
+        return 0
+
+    def chances_of_best(self, wins: Any, even: Any) -> Any:
+        logits = np.where(even > 0, np.nan_to_num(self.logit(slice(None), slice(None)).T), -np.inf).astype(np.float64)
         weights = np.exp(logits - logits.max(1, keepdims=True))
         return weights / weights.sum(1, keepdims=True)
 
@@ -33,10 +36,10 @@ class Softmax(Boltzmann, Averaging, name="softmax"):
 
     def __init__(self, env: Any, seed: Any = None, *, temperature: float = 0.1) -> None:
         super().__init__(env, seed)
-        self.sharpness = float32(1 / checks.positive("temperature", temperature))
+        self.temperature = checks.positive("temperature", temperature)
 
     def logit(self, arm: Int, lane: Int) -> Real:
-        return self.mean[arm, lane] * self.sharpness
+        return self.mean[arm, lane] * float32(1 / self.temperature)
 
 
 class Preferences(Boltzmann):
@@ -88,9 +91,6 @@ class Exp3(Preferences, name="exp3"):
     def forget(self, arm: Int, lane: Int) -> None:
         self.preference[arm, lane], self.awaited[arm, lane] = self.top[lane], 0
 
-    def restart(self, lane: Int) -> None:
-        self.top[lane] = 0
-
     def probability(self, arm: Int, lane: Int, allowed: Any) -> Real:
         odds, options = 0.0, 0
         for other in range(uint64(self.n_arms)):
@@ -121,6 +121,3 @@ class GradientBandit(Preferences, name="gradient"):
             self.preference[other, lane] -= step / total * self.weight[other, lane]
             top = max(top, self.preference[other, lane])
         self.top[lane] = top
-
-    def restart(self, lane: Int) -> None:
-        self.top[lane] = self.baseline[lane] = self.rewards[lane] = 0

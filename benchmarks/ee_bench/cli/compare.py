@@ -1,8 +1,10 @@
 """`ee-gym compare`."""
 
 import contextlib
+import difflib
 import importlib.util
 import runpy
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,9 +43,11 @@ def compare(
     from ee_bench.result import FILES
     from ee_bench.tables import as_tables
 
+    _catch_misspelt_flags(context)
     options = flags.env_options(context.args, arms, means, horizon, log)
     flags.require_writable(out)
     for path in plugin or ():
+        sys.path.insert(0, str(path.absolute().parent))
         runpy.run_path(str(path))
     with _connect(cluster) as executor, flags.progress_bar("Preparing (compiles on first use)", "Playing") as progress:
         result = ee_bench.compare(
@@ -62,6 +66,15 @@ def compare(
     (console if console.is_terminal else Console(width=200)).print(as_tables(result))
     result.save(out)
     print(f"Wrote {', '.join(FILES)} to {out}")
+
+
+def _catch_misspelt_flags(context: typer.Context) -> None:
+    """They would otherwise be taken for options of the environment."""
+    declared = [flag for parameter in context.command.params for flag in parameter.opts]
+    for word in context.args:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and (near := difflib.get_close_matches(flag, declared, n=1, cutoff=0.88)):
+            raise ValueError(f"unknown option {flag}. Did you mean {near[0]}?")
 
 
 def _connect(address: str | None) -> Any:

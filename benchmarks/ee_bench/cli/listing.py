@@ -1,6 +1,8 @@
 """`ee-gym list`."""
 
+import contextlib
 import inspect
+import textwrap
 from typing import Any
 
 
@@ -17,15 +19,16 @@ def list_all() -> None:
         defaults = {one.name: one.default for one in inspect.signature(kind).parameters.values()}
         if hasattr(kind, "default_observation"):
             defaults["observation"] = kind.default_observation
+            with contextlib.suppress(ValueError):  # sizes that depend on other options, where the defaults settle them
+                usual = kind()
+                defaults |= {key: getattr(usual, key) for key in ("n_arms", "horizon", "n_features") if key in defaults}
         _show(name, kind, defaults)
     print("\nAgents (--agent NAME:parameter=value,parameter=value)")
-    for name, agent in AGENTS.items():
+    for name, agent in sorted(AGENTS.items()):
         _show(name, agent, parameters(agent))
 
 
 def _show(name: str, kind: Any, defaults: dict[str, Any]) -> None:
-    import textwrap
-
     summary = (inspect.getdoc(kind) or "").split("\n\n")[0]
     listed = ", ".join(key if value is None else f"{key}={value}".replace(" ", "") for key, value in defaults.items())
     print(f"\n  {name}")

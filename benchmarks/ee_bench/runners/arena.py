@@ -11,7 +11,20 @@ from ee_gym import checks
 from ee_gym.kernels.hints import sixteen_at_a_time
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
-from ee_gym.kernels.structs import Struct
+from ee_gym.kernels.snapshot import Snapshot
+from ee_gym.kernels.structs import Struct, is_field
+
+
+def _own_arrays(policy: Any) -> list[Any]:
+    """The arrays that hold something for each lane. The others, which all lanes share, are made read-only."""
+    own = []
+    for name, values in list(vars(policy).items()):
+        if is_field(name, values) and np.ndim(values):
+            if policy.lanes == 1 or policy.lanes in values.shape:
+                own += [values] * bool(values.flags.forc and values.flags.writeable and values.size)
+            else:
+                vars(policy)[name] = np.lib.stride_tricks.as_strided(values, writeable=False)
+    return own
 
 
 class Arena:
@@ -21,6 +34,7 @@ class Arena:
         entrant, problem = runner.entrant, runner.venue.problem
         assert entrant.rebuild and problem
         self._policy = entrant.rebuild(dataclasses.replace(entrant.task, copies=lanes), 0)
+        self._state = _own_arrays(self._policy)
         self._problem = problem.for_lanes(lanes, self._policy.order)
         self._chooser = make_chooser(self._policy)
         self.every, self.marks = runner.update_every, runner.venue.steps
@@ -34,6 +48,10 @@ class Arena:
         """(arena, policy, chooser, problem), for compiled code."""
         own = Struct(self, ("begin", "step"))
         return own, self._policy.struct(), self._chooser.struct(), self._problem.struct()
+
+    def snapshot(self) -> Snapshot:
+        """The policy's state before any play, for lanes that will be used again."""
+        return Snapshot(self._state)
 
     def check(self) -> None:
         if self._chooser.broken[0]:

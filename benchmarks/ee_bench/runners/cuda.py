@@ -16,12 +16,12 @@ from ee_gym.kernels.jit import kernel
 
 _THREADS = 128  # in a CUDA block
 _STRIPES = 128  # copies of the curves' sums, so that threads seldom wait for each other
-_BLOCK_ENTRIES = 2**25  # runs x arms x features^2 on the card at once
-_SLICE_WORK = 2**31  # scores in one launch, which keeps it well under a second
+_BLOCK_ENTRIES = 2**26  # of state on the card at once, about 400 MB
+_SLICE_WORK = 2**34  # entries of state x steps in one launch, which keeps it well under a second
 
 
 @kernel
-def play_lane(state: Any, seeds: Any, final: Any, measure: int, sums: Any, start: int, stop: int) -> None:
+def play_lane(state: Any, seeds: Any, final: Any, sums: Any, start: int, stop: int) -> None:
     """Steps `start` to `stop` of this thread's run."""
     arena, policy, chooser, problem = state
     if cuda.grid(1) >= len(seeds):
@@ -39,7 +39,7 @@ def play_lane(state: Any, seeds: Any, final: Any, measure: int, sums: Any, start
                 cuda.atomic.add(sums, (point, which, 0, cuda.grid(1) % _STRIPES), total)
                 cuda.atomic.add(sums, (point, which, 1, cuda.grid(1) % _STRIPES), total * total)
             point += 1
-    final[lane] = arena.totals[measure, lane]
+    final[lane] = arena.totals[0, lane]
 
 
 class Cuda(Runner):
@@ -55,11 +55,11 @@ class Cuda(Runner):
                 "in ee-gym's folder, pip install '.[cuda]'"
             )
         self.threaded = False
-        task = self.entrant.task
-        self._entries = (task.n_arms + 4) * (1 + task.n_features) ** 2
+        self._entries = self.entrant.entries + self.venue.problem.n_arms * (4 + self.venue.problem.n_features)
+        self._entries += self.update_every * (2 + self.entrant.n_features)
 
     def blocks(self) -> list[slice]:
-        size = max(_THREADS, _BLOCK_ENTRIES // (self._entries + self.update_every))
+        size = max(_THREADS, _BLOCK_ENTRIES // self._entries)
         return [slice(start, min(start + size, self.runs)) for start in range(0, self.runs, size)]
 
     def build(self, lanes: int) -> Arena:
@@ -79,7 +79,7 @@ class Cuda(Runner):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*under-utilization")
                 warnings.filterwarnings("ignore", "overflow", RuntimeWarning)  # the simulator's hashes wrap, as meant
-                launch(seeds, final, 0, sums, start, min(start + stride, horizon))
+                launch(seeds, final, sums, start, min(start + stride, horizon))
             cuda.synchronize()
             report(runs * min(stride, horizon - start))
         state.fetch(structs[2].fields["broken"])

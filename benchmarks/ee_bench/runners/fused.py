@@ -24,12 +24,13 @@ def _loop_for(lanes: int) -> Any:
     @compiled(_nrt=False)
     def play(state: Any, seeds: Any, final: Any, measure: int, sums: Any, start: int, stop: int) -> None:
         """Steps `start` to `stop` of the tiles' episodes, laid end to end. Spare lanes repeat the last seed."""
-        arena, policy, chooser, problem = unpack(state)
+        arena, policy, chooser, problem, snapshot = unpack(state)
         run, t, point = start // problem.horizon * lanes, start % problem.horizon, 0
         while arena.marks[point] <= t:
             point += 1
         for _ in range(start, stop):
             if t == 0:
+                snapshot.restore()
                 for lane in range(lanes):
                     arena.begin(policy, chooser, problem, uint64(lane), seeds[min(run + lane, len(seeds) - 1)])
             # LLVM would unroll a whole tile's loops, not vectorise them, if it knew their length.
@@ -79,7 +80,7 @@ class Fused(Runner):
 
     def _build(self) -> tuple[Arena, Any]:
         arena = Arena(self, self.lanes, make_chooser)
-        return arena, Pinned(*arena.structs()).bind(_LOOPS[self.lanes], *_ARGUMENTS)
+        return arena, Pinned(*arena.structs(), arena.snapshot().struct()).bind(_LOOPS[self.lanes], *_ARGUMENTS)
 
     def play(self, seeds: Any, report: Report) -> Tally:
         try:
