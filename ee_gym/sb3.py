@@ -56,7 +56,7 @@ class VecAdapter(VecEnv):
         if np.count_nonzero(dones):
             for lane, last in zip(np.flatnonzero(dones).tolist(), obs[dones], strict=True):
                 infos[lane]["terminal_observation"] = last
-            for lane in np.flatnonzero(truncated & ~terminated):
+            for lane in np.flatnonzero(truncated & ~terminated).tolist():
                 infos[lane]["TimeLimit.truncated"] = True
             obs, _ = self.env.reset(options={"reset_mask": dones.copy()})
         return obs, rewards.astype(np.float32), dones, infos

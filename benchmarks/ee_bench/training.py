@@ -139,7 +139,8 @@ def train(
         with contextlib.closing(copies), library.converging(model.policy, rate):
             model.learn(steps, log_interval=None)
     weights = {name: values.numpy() for name, values in actor_of(model.policy).state_dict().items()}
-    record = {"algorithm": algorithm, "network": network, "activation": default_activation(algorithm), "layout": layout}
+    record: dict[str, Any] = {"algorithm": algorithm, "network": network, "layout": layout}
+    record |= {"activation": default_activation(algorithm)}
     record |= {"steps": model.num_timesteps, "env": venue.name, "horizon": venue.horizon, "rewards": task.reward_kind}
     record |= {"actions": list(venue.action_names), "seed": seed, "n_envs": n_envs, "hyperparameters": settings}
     measure = "reward" if copies.regret is None else "regret"

@@ -169,7 +169,7 @@ class LibraryAgent(Agent):
                 checks.number("reward", value)
         if not self.batched:
             rows = self._rows(obs)
-            for lane, value in zip(lanes, rewards, strict=True):
+            for lane, value in zip(lanes.tolist(), rewards, strict=True):
                 self.learners[lane].learn(rows[lane], actions[lane], value, self._key(lane))
 
     def reset(self, where: Any = None, arms: Any = None) -> None:
@@ -207,8 +207,8 @@ class PPO(LibraryAgent, name="ppo"):
         ent_coef: float = 0.0,
         **rest: Any,
     ) -> None:
-        own = {"learning_rate": learning_rate, "n_steps": n_steps, "n_epochs": n_epochs, "ent_coef": ent_coef}
-        super().__init__(env, seed, **own, **rest)
+        rest |= {"learning_rate": learning_rate, "n_steps": n_steps, "n_epochs": n_epochs, "ent_coef": ent_coef}
+        super().__init__(env, seed, **rest)
 
 
 class A2C(LibraryAgent, name="a2c"):
@@ -244,7 +244,7 @@ class DQN(LibraryAgent, name="dqn"):
         exploration_final_eps: float = 0.02,
         **rest: Any,
     ) -> None:
-        own = {"learning_rate": learning_rate, "train_freq": train_freq, "batch_size": batch_size}
-        own |= {"buffer_size": buffer_size, "learning_starts": learning_starts}
-        own |= {"exploration_fraction": exploration_fraction, "exploration_final_eps": exploration_final_eps}
-        super().__init__(env, seed, **own, **rest)
+        rest |= {"learning_rate": learning_rate, "train_freq": train_freq, "batch_size": batch_size}
+        rest |= {"buffer_size": buffer_size, "learning_starts": learning_starts}
+        rest |= {"exploration_fraction": exploration_fraction, "exploration_final_eps": exploration_final_eps}
+        super().__init__(env, seed, **rest)

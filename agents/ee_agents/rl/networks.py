@@ -132,7 +132,7 @@ class SharedQPolicy(_Shared, DQNPolicy):
 
 def actor_of(policy: Any) -> nn.Module:
     """The part of a policy that scores the arms, with the policy's own weights."""
-    body = policy.q_net.q_net if isinstance(policy, DQNPolicy) else policy.mlp_extractor
-    if isinstance(body, _Heads):
+    body: Any = policy.q_net.q_net if isinstance(policy, DQNPolicy) else policy.mlp_extractor
+    if hasattr(body, "actor"):
         return body.actor
     return body if isinstance(policy, DQNPolicy) else nn.Sequential(*body.policy_net, policy.action_net)
