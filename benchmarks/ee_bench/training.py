@@ -24,6 +24,7 @@ from ee_agents.rl.networks import actor_of
 
 POINTS = 50  # on the learning curve
 FIRST_SEED = 2**63  # `compare`'s seeds are all lower, so it never plays a problem that a policy was trained on
+SHORT_HORIZON = 100  # a policy trained on short episodes plays long ones better than one trained on those
 MAX_STAGGER = 100_000
 
 # A bandit's step costs far less than the network's, and a retrieval model's far more, so each has its own settings.
@@ -104,6 +105,8 @@ def train(
 ) -> Trained:
     """Train "ppo", "a2c" or "dqn" on the rewards of the environment `env`, which takes `options`.
 
+    The shared network trains on Bandit-v0 with a horizon of 100, unless one is given.
+
     Args:
         steps: over all copies, rounded up to whole rollouts. By default, a minute or two of one core.
         network: "shared" across arms, which is the default where the observation allows it, or "mlp".
@@ -121,6 +124,8 @@ def train(
     single = venue.make()
     layout, task = Layout.of(single), Task.of(single)
     network = layout.network(network)
+    if venue.name == "Bandit-v0" and network == "shared" and "horizon" not in options:
+        venue = Venue(env, options | {"horizon": SHORT_HORIZON})
     steps = checks.integer("steps", _default_steps(venue, layout) if steps is None else steps, 1, 10**12)
     n_envs = checks.integer("n_envs", _default_copies(venue, steps) if n_envs is None else n_envs, 1, 2**16)
     settings = library.check_settings(algorithm, _defaults(algorithm, network, venue, steps, n_envs) | (settings or {}))

@@ -240,3 +240,8 @@ def test_a_model_trained_behind_vec_normalize_gets_a_warning(tmp_path):
         sb3.A2C("MlpPolicy", env).learn(10).save(tmp_path / "model.zip")
     with pytest.warns(UserWarning, match="VecNormalize"):
         assert Checkpoint.load(tmp_path / "model.zip").settings["steps"] == 10
+
+
+def test_the_default_bandit_is_trained_on_short_episodes():
+    for options, horizon in [({}, 100), ({"horizon": 300}, 300), ({"network": "mlp"}, 2000)]:
+        assert train("a2c", steps=10, **options).checkpoint.settings["horizon"] == horizon

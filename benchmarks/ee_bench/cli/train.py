@@ -61,5 +61,6 @@ def train(
     first, last = trained.curve[[0, -1], 1]
     print(f"Trained {algorithm} for {trained.checkpoint.settings['steps']:,} steps in {trained.cpu_seconds:.0f} CPU s.")
     print(f"While training, {trained.measure} per episode went from {first:.4g} to {last:.4g}.")
+    print(f"Episodes had {trained.checkpoint.settings['horizon']:,} steps.")
     print(f"Wrote {out}, {figure} and {table}")
-    print(f"Play it with the same environment flags: ee-gym compare --agent {algorithm}:checkpoint={out}")
+    print(f"Play it, with your environment flags: ee-gym compare --agent {algorithm}:checkpoint={out}")
