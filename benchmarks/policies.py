@@ -21,6 +21,7 @@ PROBLEMS: dict[str, tuple[str, int, int, dict[str, Any]]] = {
     "gradual": ("DriftingBandit-v0", 128, 1, {}),
     "abrupt": ("DriftingBandit-v0", 128, 1, {"drift": "abrupt"}),
     "new items": ("ColdStartBandit-v0", 32, 1, {}),
+    "new, late": ("ColdStartBandit-v0", 32, 1000, {"prior": (2, 198), "horizon": 300_000}),
     "linear": ("ContextualBandit-v0", 256, 1, {}),
     "logistic": ("ContextualBandit-v0", 256, 1, {"reward": "logistic"}),
     "digits": ("ContextualBandit-v0", 16, 1, {"features": DIGITS / 16, "labels": LABELS}),
@@ -46,8 +47,5 @@ def column(env: str, runs: int, every: int, options: dict[str, Any]) -> dict[str
 
 if __name__ == "__main__":
     columns = [column(*problem) for problem in PROBLEMS.values()]
-    order = list(AGENTS)
-    names = sorted(
-        {name for cells in columns for name in cells}, key=lambda name: (order.index(name.split(",")[0]), name)
-    )
+    names = sorted({name for cells in columns for name in cells})
     print_table([["agent", *PROBLEMS], *([name, *(cells.get(name, "") for cells in columns)] for name in names)])

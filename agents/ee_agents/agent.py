@@ -36,6 +36,7 @@ class Agent(ABC):
     raw_reward: ClassVar[bool] = False  # whether it takes a training run's shrinking gains as they are, not as ranks
     thread_safe: ClassVar[bool] = True  # False if its results depend on global state, such as torch's generator
     batched = False  # True if `compare` should drive it through a vector env, many runs at a time
+    default_pulls: int | None = None  # for a slow agent: the most that `compare` plays unless given `runs`
     details: Mapping[str, Any] = MappingProxyType({})  # extra columns for its row of `compare`'s table
     load = _Loader()
     options: dict[str, Any]

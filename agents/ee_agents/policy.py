@@ -137,7 +137,7 @@ class Policy(Bindable, Rules):
         if name in self.settled and name in vars(self):
             raise AttributeError(f"{self.name}'s {name} is settled when it is built, and cannot be set again")
         super().__setattr__(name, value)
-        if name[0] != "_":
+        if name[0] != "_" and vars(self).get("_begun"):
             self._unbind()
 
     def _unbind(self) -> None:

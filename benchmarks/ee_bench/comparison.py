@@ -38,7 +38,7 @@ def compare(
         agents: names such as "ucb:c=1" or classes, or a dict from label to either or to `factory(env, seed)`. Any
             object with `act` and `update` will do; a `Policy` is fused with the environment into one compiled loop.
             By default, the environment's own line-up.
-        runs: by default, a number that suits the environment's cost.
+        runs: by default, a number that suits the cost of the environment and the agents.
         seed: run i is the ordinary loop with `seed * 2**32 + i` as the seed of both environment and agent.
         update_every: agents get their rewards in batches, after every so many steps.
         threads: by default, all cores. No result depends on it.
@@ -52,9 +52,12 @@ def compare(
     if checks.choice("device", device, ("cpu", "cuda")) == "cuda" and executor is not None:
         raise ValueError("device='cuda' runs on this machine's GPU, and cannot be combined with an executor")
     venue = Venue(env, options)
+    affordable = runs is None
     runs = checks.integer("runs", venue.default_runs if runs is None else runs, 1, checks.MAX_RUNS)
     checks.integer("runs x horizon", runs * venue.horizon, 1, MAX_PULLS)
     entrants = enter(agents, venue, [seed << 32, (seed << 32) + runs - 1])
+    if affordable:
+        runs = min([runs, *(max(2, one.default_pulls // venue.horizon) for one in entrants if one.default_pulls)])
     checks.integer("runs x agents", runs * len(entrants), 1, checks.MAX_ENTRIES)
     seeds = np.arange(seed << 32, (seed << 32) + runs, dtype=np.int64)
     runners = [_runner(entrant, device)(venue, entrant, runs, update_every) for entrant in entrants]

@@ -43,6 +43,7 @@ class Entrant:
         if not (hasattr(probe, "act") and hasattr(probe, "update")):
             raise ValueError(f"the agent {label!r} needs the methods act(obs) and update(obs, action, reward)")
         self.batched: bool = getattr(probe, "batched", False)
+        self.default_pulls: int | None = getattr(probe, "default_pulls", None)
         self.details = dict(probe.details) if isinstance(probe, Agent) else {}
         # Python code gains nothing from threads, unless the environment's own steps are long and release the GIL.
         self.threaded: bool = venue.problem is None and getattr(probe, "thread_safe", False)

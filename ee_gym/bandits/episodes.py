@@ -91,7 +91,7 @@ class Episodes(Bindable):
     def _show_stats(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
         pulls, place = self.tally[lane, arm, 0], uint64(self.first) + arm
         self.obs[lane, place] = float32(self.tally[lane, arm, 1]) / float32(pulls)
-        self.obs[lane, place + uint64(self.n_arms)] = inverse_sqrt_of_count(pulls + 1)
+        self.obs[lane, place + uint64(self.n_arms)] = inverse_sqrt_of_count(pulls + 1.0)
         self.obs[lane, uint64(self.first + 2 * self.n_arms)] = time_left
 
     def _show_last(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:

@@ -26,9 +26,9 @@ def fingerprint(*things: Any) -> str:
 def require_unchanged(functions: Iterable[FunctionType]) -> None:
     """numba compiles a function's globals in, once a process. Refuse to run or cache a user's after one has changed."""
     seen: dict[Any, Any] = {}
-    for function in filter(_is_users, functions):
+    for function in filter(is_users, functions):
         list(_describe(function, (), seen))
-    for function in filter(_is_users, reversed(seen)):
+    for function in filter(is_users, reversed(seen)):  # functions are their own keys
         digest = fingerprint(function)
         if _AS_COMPILED.setdefault(function, digest) != digest:
             raise ValueError(
@@ -37,8 +37,9 @@ def require_unchanged(functions: Iterable[FunctionType]) -> None:
             )
 
 
-def _is_users(thing: Any) -> bool:
-    return isinstance(thing, FunctionType) and (thing.__module__ or "").partition(".")[0] not in _OURS
+def is_users(thing: Any) -> bool:
+    """Whether this is a function or a class from outside ee-gym."""
+    return isinstance(thing, FunctionType | type) and (thing.__module__ or "").partition(".")[0] not in _OURS
 
 
 @cache

@@ -4,15 +4,20 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, type_callable
 
 
 def sixteen_at_a_time() -> None:
-    """Two registers of 8, also where float64 would make LLVM choose 4."""
+    """If the loop can be vectorised, do 16 float32s in each pass."""
 
 
 def thirty_two_at_a_time() -> None:
-    """Four registers of 8, which hides the latency of a long formula."""
+    """The same with 32, which hides the latency of a long formula."""
+
+
+def eight_wide() -> None:
+    """Insist on vectors of 8, where float64 would make LLVM choose 4. It prints a remark if it cannot comply."""
 
 
 def unrolled_if(constant: int) -> None:
@@ -41,8 +46,9 @@ def _declare(hint: Any, *settings: tuple[Any, ...]) -> None:
         return context.get_dummy_value()
 
 
-_NUMBER = ir.IntType(32)
-_EIGHT_WIDE = (("vectorize.width", _NUMBER(8)), ("unroll.disable",))
-_declare(sixteen_at_a_time, *_EIGHT_WIDE, ("interleave.count", _NUMBER(2)))
-_declare(thirty_two_at_a_time, *_EIGHT_WIDE, ("interleave.count", _NUMBER(4)))
+_NUMBER, _NOT_UNROLLED = ir.IntType(32), ("unroll.disable",)
+_FLOATS_IN_A_REGISTER = 16 if "+avx512f" in get_host_cpu_features() else 8
+_declare(sixteen_at_a_time, _NOT_UNROLLED, ("interleave.count", _NUMBER(16 // _FLOATS_IN_A_REGISTER)))
+_declare(thirty_two_at_a_time, _NOT_UNROLLED, ("interleave.count", _NUMBER(32 // _FLOATS_IN_A_REGISTER)))
+_declare(eight_wide, _NOT_UNROLLED, ("vectorize.width", _NUMBER(8)), ("interleave.count", _NUMBER(2)))
 _declare(unrolled_if, ("unroll.full",))

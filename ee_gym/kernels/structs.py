@@ -7,13 +7,13 @@ so the object sees what the methods write.
 import functools
 from array import array
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numba
 import numpy as np
 
-from ee_gym.kernels.fingerprint import fingerprint, names_in, require_unchanged
+from ee_gym.kernels.fingerprint import fingerprint, is_users, names_in, require_unchanged
 from ee_gym.kernels.jit import Compiled
 from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.struct_type import KNOWN, StateType, StructType, unpack
@@ -38,21 +38,13 @@ class Struct:
     def __init__(self, thing: Any, methods: Iterable[str]) -> None:
         self.thing = thing
         self.fields = {name: value for name, value in vars(thing).items() if is_field(name, value)}
-        functions: dict[str, FunctionType] = {}
-        wanted = dict.fromkeys(methods)
-        while wanted:
-            name, _ = wanted.popitem()
-            if name in functions or name in self.fields:
-                continue
-            member = vars(thing).get(name, getattr(type(thing), name, None))
-            if isinstance(function := getattr(member, "__func__", member), FunctionType):
-                functions[name] = function
-                wanted |= dict.fromkeys(names_in(function.__code__))
-            elif is_field(name, member):  # a constant of the class
-                self.fields[name] = Constant(member) if isinstance(member, int) else member
+        chosen = tuple((name, value.__func__) for name, value in vars(thing).items() if isinstance(value, MethodType))
+        members: Any = _members.__wrapped__ if is_users(type(thing)) else _members  # a user may edit a class
+        functions, constants = members(type(thing), tuple(methods), tuple(self.fields), chosen)
+        self.fields |= constants
         kinds = tuple((name, _type_of(value)) for name, value in self.fields.items())
         fixed = tuple((name, size) for name, value in self.fields.items() if (size := _fixed(value)) is not None)
-        self.type = _struct_type(type(thing).__name__, kinds, fixed, tuple(functions.items()))
+        self.type = _struct_type(type(thing).__name__, kinds, fixed, functions)
 
     def words(self, address: Callable[[Any], int] = lambda values: values.ctypes.data) -> bytes:
         """The fields in machine form, with each array at the place that `address` gives."""
@@ -62,6 +54,22 @@ class Struct:
             else np.asarray(value).tobytes().ljust(8, b"\0")
             for value in self.fields.values()
         )
+
+
+@functools.cache
+def _members(kind: type, roots: tuple[str, ...], fields: tuple[str, ...], chosen: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The methods and class constants that `roots` reach. `chosen` are an instance's aliases for methods."""
+    functions: dict[str, FunctionType] = {}
+    constants: dict[str, Any] = {}
+    wanted = list(roots)
+    for name in wanted:
+        member = None if name in functions or name in fields else dict(chosen).get(name, getattr(kind, name, None))
+        if isinstance(member, FunctionType):
+            functions[name] = member
+            wanted += names_in(member.__code__)
+        elif is_field(name, member):
+            constants[name] = Constant(member) if isinstance(member, int) else member
+    return tuple(functions.items()), constants
 
 
 def _fixed(value: Any) -> int | None:

@@ -173,3 +173,11 @@ def test_progress_adds_up_and_an_interrupt_stops_a_long_run():
 def test_bad_requests_name_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         compare(**arguments)
+
+
+def test_a_slow_agent_lowers_only_the_default_number_of_runs():
+    class Slow(Wrapped):
+        default_pulls = 50
+
+    assert len(compare("Bandit-v0", [Slow], horizon=10).seeds) == 5
+    assert len(compare("Bandit-v0", [Slow], horizon=10, runs=7).seeds) == 7

@@ -33,7 +33,7 @@ class OwnClock(Averaging):
 
     def learn(self, arm, lane, reward):
         self.seen[lane] += 1
-        self.record(arm, lane, 1.0, reward)
+        self.record(arm, lane, 1, reward)
 
 
 def test_no_state_passes_from_one_run_to_the_next():

@@ -22,6 +22,8 @@ class Discounting(Counting):
     It is the new reward's weight that grows instead, so an update touches one arm: `fade` undoes the growth.
     """
 
+    pulls_type = np.float64
+
     def __init__(self, env: Any, seed: Any = None, *, discount: float = 0.998, **options: Any) -> None:
         super().__init__(env, seed, **options)
         self.discount = checks.positive("discount", discount, 1)
@@ -60,12 +62,12 @@ class Windowed(Counting):
         leaver = uint64(self.past_arms[lane, slot])
         if oldest >= self.born[leaver, lane]:
             if self.pulls[leaver, lane] > 1:
-                self.record(leaver, lane, -1.0, -self.past_rewards[lane, slot])
+                self.record(leaver, lane, -1, -self.past_rewards[lane, slot])
             else:
                 self.clear(leaver, lane)
         self.past_arms[lane, slot], self.past_rewards[lane, slot] = arm, reward
         self.rewards[lane] += 1
-        self.record(arm, lane, 1.0, reward)
+        self.record(arm, lane, 1, reward)
 
     def forget(self, arm: Int, lane: Int) -> None:
         self.clear(arm, lane)

@@ -39,9 +39,9 @@ class UCBTuned(Averaging, name="ucb-tuned"):
         return self.mean[arm, lane] + sqrt(c) * radius
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        self.record(arm, lane, 1.0, reward)
+        self.record(arm, lane, 1, reward)
         self.squares[arm, lane] += reward * reward
-        pulls, total = self.pulls[arm, lane], self.total[arm, lane]
+        pulls, total = float(self.pulls[arm, lane]), self.total[arm, lane]
         self.variance[arm, lane] = max(self.squares[arm, lane] * pulls - total * total, 0.0) / (pulls * pulls)
 
     def forget(self, arm: Int, lane: Int) -> None:

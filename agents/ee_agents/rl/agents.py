@@ -55,6 +55,7 @@ class LibraryAgent(Agent):
         super().__init__(env, seed)
         self.episodes, self.acts = np.zeros(self.lanes, np.int64), np.zeros(self.lanes, np.int64)
         self.batched = checkpoint is not None
+        self.default_pulls = None if self.batched else 40_000  # about a minute
         if checkpoint is None:
             if deterministic is not None:
                 raise ValueError("deterministic is for a checkpoint: an online agent has to explore")

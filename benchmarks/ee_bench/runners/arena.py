@@ -8,7 +8,7 @@ from numpy import float32, uint32, uint64
 
 from ee_bench.runners.runner import Runner
 from ee_gym import checks
-from ee_gym.kernels.hints import sixteen_at_a_time
+from ee_gym.kernels.hints import eight_wide
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
 from ee_gym.kernels.snapshot import Snapshot
@@ -86,7 +86,7 @@ class Arena:
             self.totals[0, lane] += regret
             self.totals[1, lane] += 1.0 if regret == 0 else 0.0
             self.totals[2, lane] += reward
-            sixteen_at_a_time()
+            eight_wide()
         if self.every > 1 and policy.n_features:
             for lane in range(first, last):
                 for j in range(uint64(policy.n_features)):

@@ -15,7 +15,7 @@ from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.structs import Pinned, unpack
 
 _SLICE = 0.05  # seconds between returns to Python, for the progress bar and Ctrl-C
-_BLOCK_WORK = 2_000_000  # scores: enough to dwarf a block's cost in Python
+_BLOCK_WORK = 4_000_000  # scores: enough to dwarf a block's cost in Python
 
 
 def _loop_for(lanes: int) -> Any:
