@@ -29,6 +29,8 @@ def tile_size(n_arms: int, lanes: int, n_features: int) -> int:
     """How many lanes the innermost loop runs over, or 1 if it should run over the arms."""
     if lanes < WIDTH or n_arms >= _MANY or n_features > FEW_FEATURES:
         return 1
+    if n_features and lanes > TILE:  # an arm's many rows would lie too far apart to stay in cache
+        return 1
     return TILE if n_arms <= 32 and not n_features else WIDTH
 
 
