@@ -72,10 +72,10 @@ class Policy(Bindable, Rules):
 
     def reset(self, where: Any = None, arms: Any = None) -> None:
         lanes, forgotten = self.check_where(where), _WHOLE_LANES if arms is None else self.check_arms(arms)
+        self._begin()
         if arms is None:
             self.episodes[lanes & (self.t > 0)] += 1  # a reset before the first act leaves the random stream alone
             self.t[lanes] = 0
-            self._begin()
             for values, initial in zip(self._lane_state, self._initial, strict=True):
                 np.copyto(values, initial, where=lanes)
         self._bound_reset(lanes, forgotten)
@@ -135,6 +135,8 @@ class Policy(Bindable, Rules):
     def __setattr__(self, name: str, value: Any) -> None:
         """Compiled code holds the old value, so it must be bound again."""
         if name in self.settled and name in vars(self):
+            if value == vars(self)[name]:
+                return
             raise AttributeError(f"{self.name}'s {name} is settled when it is built, and cannot be set again")
         super().__setattr__(name, value)
         if name[0] != "_" and vars(self).get("_begun"):

@@ -48,17 +48,21 @@ def plot_result(result: Result) -> Figure:
 
 def draw_curves(axes: Any, result: Result, labels: list[str], measure: str, per_step: bool, name: str) -> list[Any]:
     """One panel. Returns a line for each label."""
-    lines, ends = [], []
+    lines, ends, ceiling = [], [], 0.0
+    shade = min(0.18, 0.5 / len(labels))  # overlapping bands must not hide the lines
     for index, label in enumerate(labels):
         mean, low, high = (values / (result.steps if per_step else 1) for values in result.curve(label, measure))
         lines += axes.plot(result.steps, mean, marker="o" if len(mean) < 10 else "", **style(index))
-        axes.fill_between(result.steps, low, high, color=style(index)["color"], alpha=0.18, linewidth=0)
+        axes.fill_between(result.steps, low, high, color=style(index)["color"], alpha=shade, linewidth=0)
         ends.append(mean[-1])
+        ceiling = max(ceiling, mean.max(), 1.3 * high[-1])
     axes.set(xlabel="step", ylabel=name, xlim=(0, result.steps[-1]))
     axes.set_ylim(bottom=0 if not result.settings["actions"] or not per_step else None)
     ends.sort()
     if measure == "regret" and not per_step and len(ends) > 2 and ends[-1] > 3 * ends[-2] > 0:
         axes.set_ylim(top=1.25 * ends[-2])  # one far worse agent would flatten the rest
+    if per_step and measure == "reward":
+        axes.set_ylim(top=min(ceiling, 1))  # the first few steps' intervals span almost any rate
     if per_step and measure != "regret":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
