@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -46,9 +47,11 @@ class Compiled:
     def entry_point(self, *signature: Any) -> Callable[..., Any]:
         """The machine code for these numba types. A call is several times cheaper, and checks no argument."""
         dispatcher = self._dispatcher(signature, signature)
-        known = dispatcher.overloads.get(signature)
+        if known := dispatcher.overloads.get(signature):
+            return known.entry_point
         try:
-            return known.entry_point if known else dispatcher.compile(signature)
+            with _keeping_interrupts():
+                return dispatcher.compile(signature)
         except numba.TypingError as error:
             raise CompileError(f"numba cannot compile a rule:\n{_root_cause(str(error))}") from None
 
@@ -74,6 +77,28 @@ class Compiled:
 def compiled(function: Any = None, **options: Any) -> Any:
     """Decorate an entry point, as `@compiled` or with numba options, as `@compiled(fastmath=True)`."""
     return Compiled(function, **options) if function else functools.partial(Compiled, **options)
+
+
+@contextlib.contextmanager
+def _keeping_interrupts() -> Iterator[None]:
+    """A Ctrl-C that lands in one of LLVM's callbacks is swallowed there, so raise it again afterwards."""
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is not signal.default_int_handler or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = threading.Event()
+
+    def interrupt(*_: Any) -> None:
+        pressed.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed.is_set():
+            raise KeyboardInterrupt
 
 
 def _layout(kind: Any) -> tuple[Any, ...]:

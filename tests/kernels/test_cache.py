@@ -62,3 +62,20 @@ def test_it_runs_where_no_folder_is_writable(python):
         print(env.step(0)[1])
     """
     assert python(code) == "1.0"
+
+
+def test_an_interrupt_inside_llvms_callback_is_not_lost(python, tmp_path):
+    code = """
+        import signal
+        import gymnasium as gym
+        from numba.core.codegen import CPUCodeLibrary
+
+        env = gym.make("ee_gym:Bandit-v0")
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        CPUCodeLibrary._object_compiled_hook = classmethod(lambda *_: signal.raise_signal(signal.SIGINT))
+        try:
+            env.reset()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == "stopped"

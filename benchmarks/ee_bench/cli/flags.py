@@ -54,6 +54,9 @@ def progress_bar(waiting: str, working: str) -> Iterator[Callable[[int, int], No
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    if not console.is_terminal:
+        yield lambda done, total: None
+        return
+    with Progress(console=console, transient=True) as bar:
         task = bar.add_task(waiting, total=None)
         yield lambda done, total: bar.update(task, description=working, advance=done, total=total)
