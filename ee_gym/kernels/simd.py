@@ -15,21 +15,21 @@ TILE = 2 * WIDTH  # the most lanes that are worked on together
 _I32 = ir.IntType(32)
 
 
-class _Vector(types.Type):
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"vector({dtype})")
 
 
-@register_model(_Vector)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: Any, kind: Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH))
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(_Vector(kind.dtype)).as_pointer())
+    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(Vector(kind.dtype)).as_pointer())
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -43,7 +43,7 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     """WIDTH entries of a contiguous array, from flat index `start`."""
-    return _Vector(array.dtype)(array, types.intp), lambda c, b, _, args: b.load(_pointer(c, b, array, *args), align=1)
+    return Vector(array.dtype)(array, types.intp), lambda c, b, _, args: b.load(_pointer(c, b, array, *args), align=1)
 
 
 @intrinsic
@@ -64,7 +64,7 @@ def splat(_: Any, number: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), None)
         return _shuffle(builder, builder.insert_element(empty, args[0], _I32(0)), [0] * WIDTH)
 
-    return _Vector(number)(number), emit
+    return Vector(number)(number), emit
 
 
 @intrinsic
@@ -128,7 +128,7 @@ def below(_: Any, bits: Any, n: Any) -> Any:
 @intrinsic
 def widen(_: Any, vector: Any) -> Any:
     """A vector of uint8 as int32."""
-    return _Vector(types.int32)(vector), lambda _, builder, __, args: builder.zext(args[0], ir.VectorType(_I32, WIDTH))
+    return Vector(types.int32)(vector), lambda _, builder, __, args: builder.zext(args[0], ir.VectorType(_I32, WIDTH))
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""A vector of WIDTH float32 values for compiled code, with `+`, `-` and `*`.
+"""Rows of embeddings as the float32 vectors of `ee_gym.kernels.simd`, with `+`, `-` and `*`.
 
 numba's own vectoriser wraps each short loop over an embedding in alias checks and a scalar tail, which cost more than
 the arithmetic. LLVM lowers these vectors to whatever registers the machine has. Nothing here checks bounds.
@@ -12,9 +12,13 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, overload
 
-WIDTH = 32
+from ee_gym.kernels import simd
+from ee_gym.kernels.jit import kernel
+from ee_gym.kernels.simd import WIDTH
+
+VECTOR = simd.Vector(types.float32)
 _INT = ir.IntType(32)
 _IR = ir.VectorType(ir.FloatType(), WIDTH)
 
@@ -30,20 +34,6 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     buffer = np.zeros(size + 16, np.float32)
     start = -buffer.ctypes.data % 64 // 4
     return buffer[start : start + size].reshape(rows, padded(columns))
-
-
-class Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Vector")
-
-
-VECTOR = Vector()
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Vector) -> None:
-        super().__init__(manager, numba_type, _IR)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -87,15 +77,10 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return types.void(matrix, row, column), emit
 
 
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """A vector of copies of a number."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_IR(None), context.cast(builder, args[0], value, types.float32), _INT(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)(None))
-
-    return VECTOR(value), emit
+@kernel
+def splat(value: Any) -> Any:
+    """A vector of copies of a number, as float32."""
+    return simd.splat(np.float32(value))
 
 
 @intrinsic
