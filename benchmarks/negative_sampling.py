@@ -7,8 +7,8 @@ import typer
 from matplotlib.figure import Figure
 
 from ee_bench import compare
-from ee_bench.intervals import mean_and_half_width
-from ee_bench.plots import COLOURS, save_figure
+from ee_bench.report.figure import COLOURS, save_figure
+from ee_bench.report.intervals import mean_and_half_width
 
 STEPS = {
     "shown rows only": "shown",

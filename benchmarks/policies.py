@@ -6,8 +6,8 @@ from sklearn.datasets import load_digits
 
 from ee_agents import AGENTS, Policy, make
 from ee_bench import compare
-from ee_bench.tables import plus_minus
-from ee_bench.venue import Venue
+from ee_bench.comparison.venue import Venue
+from ee_bench.report.table import plus_minus
 from reporting import print_table
 
 DIGITS, LABELS = load_digits(return_X_y=True)

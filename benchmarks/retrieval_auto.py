@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from ee_bench import compare
-from ee_bench.intervals import mean_and_half_width
+from ee_bench.report.intervals import mean_and_half_width
 from ee_gym.retrieval.env import NegativeSamplingEnv
 
 AGENTS = ("auto", "auto:informed=false", "thompson", "random")

@@ -21,9 +21,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ee_bench import compare
-from ee_bench.intervals import mean_and_half_width
-from ee_bench.plots import save_figure, style
-from ee_bench.tables import plus_minus
+from ee_bench.report.figure import save_figure, style
+from ee_bench.report.intervals import mean_and_half_width
+from ee_bench.report.table import plus_minus
 from ee_bench.training import train
 from ee_gym.sb3 import make_vec_env
 from reporting import FIGURES, print_table

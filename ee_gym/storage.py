@@ -10,10 +10,9 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 PathLike = str | os.PathLike[str]
 
@@ -44,8 +43,14 @@ def save(path: PathLike, kind: str, version: int, settings: Mapping[str, Any], a
                 np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
 
 
-def load(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The settings and arrays that `save` wrote, in format `version` or an earlier one."""
+class Saved(NamedTuple):
+    settings: dict[str, Any]  # parsed JSON
+    arrays: dict[str, np.ndarray]
+    version: int
+
+
+def load(path: PathLike, kind: str, version: int) -> Saved:
+    """What `save` wrote, in format `version` or an earlier one."""
     with Path(path).open("rb") as file:
         try:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -59,7 +64,7 @@ def load(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[
         raise ValueError(
             f"{path} has format version {found_version}, and this ee-gym reads up to {version}: upgrade it"
         )
-    return settings, arrays
+    return Saved(settings, arrays, found_version)
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -1,7 +1,6 @@
 """Agents that share `act` and `update`. Importing a policy's file registers its name."""
 
 from ee_agents.agent import AGENTS, Agent
-from ee_agents.auto import Auto
 from ee_agents.loop import Step, play
 from ee_agents.policies.averaging import Averaging
 from ee_agents.policies.bayes_ucb import BayesUCB
@@ -15,6 +14,7 @@ from ee_agents.policies.softmax import Exp3, GradientBandit, Softmax
 from ee_agents.policies.thompson import ThompsonSampling
 from ee_agents.policies.ucb import MOSS, UCB, UCBTuned
 from ee_agents.policy import Policy
+from ee_agents.retrieval.auto import Auto
 from ee_agents.rl import A2C, DQN, PPO
 from ee_agents.specs import make
 from ee_agents.task import Task

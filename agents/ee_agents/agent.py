@@ -108,7 +108,7 @@ class Agent(ABC):
 
 
 def _load(kind: type[Agent], target: Agent | None, path: storage.PathLike) -> Any:
-    settings, arrays = storage.load(path, "agent", FORMAT_VERSION)
+    settings, arrays, _ = storage.load(path, "agent", FORMAT_VERSION)
     name, task = settings["agent"], Task(**settings["task"])
     if kind is Agent:
         if name not in AGENTS:

@@ -1,8 +1,8 @@
 """Compare agents, and fit a retrieval model to a click log."""
 
-from ee_bench.comparison import compare
-from ee_bench.fitting import fit
-from ee_bench.model import Model
-from ee_bench.result import Result
+from ee_agents.retrieval.fitting import fit
+from ee_bench.comparison.compare import compare
+from ee_bench.report.result import Result
+from ee_gym.retrieval.model import Model
 
 __all__ = ["Model", "Result", "compare", "fit"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ee_agents.rl import Layout
 from ee_agents.task import Task
-from ee_bench.venue import Venue
+from ee_bench.comparison.venue import Venue
 from ee_gym import checks, storage
 from ee_gym.sb3 import VecAdapter
 
@@ -68,7 +68,7 @@ class Trained:
         """The learning curve as a matplotlib figure, also written to `path` if that is given."""
         from matplotlib.figure import Figure
 
-        from ee_bench.plots import save_figure
+        from ee_bench.report.figure import save_figure
 
         figure, settings = Figure((6.4, 4), layout="constrained"), self.checkpoint.settings
         axes = figure.subplots()
@@ -82,7 +82,7 @@ class Trained:
         """Add the learning curve to `axes`, in the `index`-th line style."""
         from matplotlib.ticker import EngFormatter
 
-        from ee_bench.plots import style
+        from ee_bench.report.figure import style
 
         axes.plot(*self.curve.T, label=label, marker="o" if len(self.curve) < 10 else "", **style(index))
         axes.set(xlabel="training steps", ylabel=f"{self.measure} per episode, while training")

@@ -8,8 +8,8 @@ from scipy import stats
 
 from ee_agents import AGENTS, UCB, Policy, make, play
 from ee_bench import Result, compare
-from ee_bench.entrants import Entrant
-from ee_bench.venue import Venue
+from ee_bench.comparison.entrants import Entrant
+from ee_bench.comparison.venue import Venue
 
 POLICIES = [name for name, kind in AGENTS.items() if issubclass(kind, Policy)]
 

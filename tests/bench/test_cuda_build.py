@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numba
 import pytest
 
-from ee_bench.entrants import Entrant
-from ee_bench.venue import Venue
+from ee_bench.comparison.entrants import Entrant
+from ee_bench.comparison.venue import Venue
 
 pytest.importorskip("numba_cuda")
 
@@ -23,7 +23,7 @@ pytest.importorskip("numba_cuda")
 def test_cuda_compiles(env, agent, monkeypatch):
     from numba import cuda
 
-    from ee_bench.runners.cuda import Cuda, play_lane
+    from ee_bench.comparison.runners.cuda import Cuda, play_lane
     from ee_gym.kernels.device import entry_for
 
     monkeypatch.setattr(cuda, "is_available", lambda: True)

@@ -3,7 +3,7 @@
 PLAY = """
     import mine
     from ee_bench import compare
-    from ee_bench.runners.fused import _LOOPS
+    from ee_bench.comparison.runners.fused import _LOOPS
 
     regret = compare("Bandit-v0", [mine.Mine], means=[0, 0.25, 1], horizon=8, runs=1).regret["Mine"][0]
     (loop,) = _LOOPS[1]._dispatchers.values()

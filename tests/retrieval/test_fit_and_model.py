@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from ee_bench import Model, fit
 from ee_bench.cli import app
-from ee_bench.model import EXPORTS, MANIFEST
 from ee_gym import storage
+from ee_gym.retrieval.model import EXPORTS, MANIFEST
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES
 
 ROOT = Path(__file__).parents[2]

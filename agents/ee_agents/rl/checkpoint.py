@@ -41,7 +41,7 @@ class Checkpoint:
     def load(cls, path: storage.PathLike) -> "Checkpoint":
         """Read a file that `save` wrote, or the library's `model.save`. Nothing in either is run."""
         try:
-            checkpoint = cls(*(_read_library(path) or storage.load(path, "checkpoint", FORMAT_VERSION)))
+            checkpoint = cls(*(_read_library(path) or storage.load(path, "checkpoint", FORMAT_VERSION)[:2]))
             checks.choice("algorithm", checkpoint.settings["algorithm"], ("ppo", "a2c", "dqn"))
             checks.integer("steps", checkpoint.settings["steps"], 0)
             if not all(np.isfinite(values).all() for values in checkpoint.weights.values()):

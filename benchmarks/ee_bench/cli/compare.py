@@ -40,8 +40,8 @@ def compare(
 
     import ee_bench
     from ee_agents.specs import parse_value
-    from ee_bench.result import FILES
-    from ee_bench.tables import as_tables
+    from ee_bench.report.files import FILES
+    from ee_bench.report.table import as_tables
 
     _catch_misspelt_flags(context)
     options = flags.env_options(context.args, arms, means, horizon, log)

@@ -24,7 +24,7 @@ def fit(
 ) -> None:
     """Train a retrieval model on a click log, and save embeddings for a nearest-neighbour index."""
     import ee_bench
-    from ee_bench.model import EXPORTS, MANIFEST
+    from ee_gym.retrieval.model import EXPORTS, MANIFEST
 
     flags.require_writable(out)
     with flags.progress_bar("Reading the log (compiles on first use)", "Training") as progress:

@@ -11,7 +11,7 @@ def list_all() -> None:
     import ee_gym
     from ee_agents import AGENTS
     from ee_agents.specs import parameters
-    from ee_bench.venue import defining_class, find_spec
+    from ee_bench.comparison.venue import defining_class, find_spec
 
     print("Environments (--env NAME --parameter value)")
     for name in ee_gym.ENVIRONMENTS:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy import uint64
 
 from ee_agents.engine.choosers import make_chooser, tile_size
-from ee_bench.runners.arena import Arena
-from ee_bench.runners.runner import Report, Runner, Tally
+from ee_bench.comparison.runners.arena import Arena
+from ee_bench.comparison.runners.runner import Report, Runner
+from ee_bench.report.record import Tally
 from ee_gym.kernels.jit import compiled
 from ee_gym.kernels.simd import TILE, WIDTH
 from ee_gym.kernels.structs import Pinned, unpack
@@ -87,7 +88,10 @@ class Fused(Runner):
             arena, loop = self._idle.pop()
         except IndexError:
             arena, loop = self._build()
-        tally, seeds = Tally.empty(self.venue, len(seeds)), np.ascontiguousarray(seeds, uint64)
+        tally, seeds = (
+            Tally.empty(len(seeds), len(self.venue.steps), len(self.venue.action_names)),
+            np.ascontiguousarray(seeds, uint64),
+        )
         steps, pulls = -(-len(seeds) // self.lanes) * self.venue.horizon, len(seeds) * self.venue.horizon
         start, stride = 0, max(1, _BLOCK_WORK // self._work)
         while start < steps:

@@ -1,18 +1,21 @@
 """`compare`: play several agents on the same problems, with the same luck."""
 
+import functools
 import os
+import platform
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from ee_bench.entrants import Entrant, enter
-from ee_bench.result import Result
-from ee_bench.runners.fused import Fused
-from ee_bench.runners.ordinary import Batched, Ordinary
-from ee_bench.runners.runner import Runner
-from ee_bench.scheduling import play_elsewhere, play_here
-from ee_bench.venue import Venue
+from ee_bench.comparison.entrants import Entrant, enter
+from ee_bench.comparison.runners.fused import Fused
+from ee_bench.comparison.runners.ordinary import Batched, Ordinary
+from ee_bench.comparison.runners.runner import Runner
+from ee_bench.comparison.scheduling import play_elsewhere, play_here
+from ee_bench.comparison.venue import Venue
+from ee_bench.report.result import Result
 from ee_gym import checks
 
 MAX_PULLS = 10**14  # for each agent: days of a core at the fastest
@@ -70,13 +73,17 @@ def compare(
         tallies = play_here(runners, seeds, threads, report)
     else:
         tallies = play_elsewhere(runners, seeds, executor, report)
-    settings = {"runs": runs, "seed": seed, "update_every": update_every, "device": device, "options": options}
-    return Result.gather(venue, entrants, tallies, seeds, settings)
+    settings: Any = {"runs": runs, "seed": seed, "update_every": update_every, "device": device, "options": options}
+    settings = {"env": venue.name, "horizon": venue.horizon, **settings, "options": _plain(settings["options"])}
+    settings |= {"has_regret": venue.has_regret, "actions": list(venue.action_names), "notes": list(venue.notes)}
+    settings |= {"has_best_arm": venue.has_regret and not venue.action_names}
+    settings |= {"agents": {entrant.label: entrant.details for entrant in entrants}, "versions": dict(_versions())}
+    return Result(settings, seeds, venue.steps, dict(zip(settings["agents"], tallies, strict=True)))
 
 
 def _runner(entrant: Entrant, device: str) -> type[Runner]:
     if device == "cuda":
-        from ee_bench.runners.cuda import Cuda
+        from ee_bench.comparison.runners.cuda import Cuda
 
         return Cuda
     return Fused if entrant.rebuild else Batched if entrant.batched else Ordinary
@@ -84,3 +91,24 @@ def _runner(entrant: Entrant, device: str) -> type[Runner]:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _plain(value: Any) -> Any:
+    """An option as JSON can hold it. A data set is described, not copied."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= 100_000 and value.dtype.kind in "biufU":
+        return value.tolist()
+    if isinstance(value, dict):
+        return {str(name): _plain(member) for name, member in value.items()}
+    if isinstance(value, list | tuple | range) and len(value) <= 100_000:
+        return [_plain(member) for member in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    return f"<{type(value).__name__} {getattr(value, 'shape', getattr(value, 'name', ''))}".strip() + ">"
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    names = ("ee-gym", "gymnasium", "numba", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}

@@ -86,7 +86,7 @@ class Model:
     @classmethod
     def load(cls, folder: storage.PathLike) -> "Model":
         """The model that `save` or `ee-gym fit` wrote to `folder`."""
-        settings, arrays = storage.load(Path(folder) / MANIFEST, "model", FORMAT_VERSION)
+        settings, arrays, _ = storage.load(Path(folder) / MANIFEST, "model", FORMAT_VERSION)
         paths = [Path(folder) / name for name in EXPORTS]
         for path in paths:
             if _digest(path) != settings["sha256"][path.name]:

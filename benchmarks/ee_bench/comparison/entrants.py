@@ -8,7 +8,7 @@ import numpy as np
 
 from ee_agents import Agent, Policy, Task
 from ee_agents.specs import parse_spec
-from ee_bench.venue import Venue
+from ee_bench.comparison.venue import Venue
 from ee_gym.kernels.structs import is_field
 
 Factory = Callable[[Any, Any], Any]

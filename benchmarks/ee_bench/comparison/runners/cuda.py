@@ -9,8 +9,9 @@ from numba import config, cuda
 from numpy import uint64
 
 from ee_agents.engine.choosers import OneByOne
-from ee_bench.runners.arena import Arena
-from ee_bench.runners.runner import Report, Runner, Tally
+from ee_bench.comparison.runners.arena import Arena
+from ee_bench.comparison.runners.runner import Report, Runner
+from ee_bench.report.record import Tally
 from ee_gym.kernels.device import DeviceState
 from ee_gym.kernels.jit import kernel
 
@@ -67,7 +68,7 @@ class Cuda(Runner):
 
     def play(self, seeds: Any, report: Report) -> Tally:
         runs, horizon = len(seeds), self.venue.horizon
-        arena, tally = self.build(runs), Tally.empty(self.venue, runs)
+        arena, tally = self.build(runs), Tally.empty(runs, len(self.venue.steps), len(self.venue.action_names))
         structs = arena.structs()
         state = DeviceState(*structs)
         launch = state.bind(play_lane, -(-runs // _THREADS), min(runs, _THREADS) if config.ENABLE_CUDASIM else _THREADS)

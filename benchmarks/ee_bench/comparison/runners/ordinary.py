@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ee_agents import Step, play
-from ee_bench.runners.runner import Report, Runner, Tally
+from ee_bench.comparison.runners.runner import Report, Runner
+from ee_bench.report.record import Tally
 
 _BATCH = 256
 
@@ -16,7 +17,10 @@ class Ordinary(Runner):
     """One run at a time, with a new agent for each."""
 
     def play(self, seeds: Any, report: Report) -> Tally:
-        tally, env = Tally.empty(self.venue, len(seeds)), self.venue.make(self.entrant.ranked)
+        tally, env = (
+            Tally.empty(len(seeds), len(self.venue.steps), len(self.venue.action_names)),
+            self.venue.make(self.entrant.ranked),
+        )
         for run, seed in enumerate(seeds.tolist()):
             steps = play(env, self.entrant.factory(env, seed), seed=seed, update_every=self.update_every)
             tally.add(run, self._follow(steps, 1, report))
@@ -25,7 +29,7 @@ class Ordinary(Runner):
 
     def _follow(self, steps: Iterator[Step], runs: int, report: Report) -> Tally:
         """Summarise one episode, whose values are scalars for one run and arrays for a batch."""
-        venue, tally = self.venue, Tally.empty(self.venue, runs)
+        venue, tally = self.venue, Tally.empty(runs, len(self.venue.steps), len(self.venue.action_names))
         totals, marks = np.zeros((len(venue.steps), 3, runs)), [*venue.steps.tolist(), -1]
         regret = best = reward = 0.0
         t = point = reported = 0

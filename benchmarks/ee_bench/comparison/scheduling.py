@@ -12,7 +12,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ee_bench.runners.runner import Report, Runner, Tally
+from ee_bench.comparison.runners.runner import Report, Runner
+from ee_bench.report.record import Tally
 
 
 class _Stopped(Exception):
@@ -60,7 +61,7 @@ def play_elsewhere(runners: list[Runner], seeds: Any, executor: Any, report: Rep
 
 
 def _gather(runners: list[Runner], results: deque[Callable[[], Tally]], report: Report) -> list[Tally]:
-    tallies = [Tally.empty(runner.venue, runner.runs) for runner in runners]
+    tallies = [Tally.empty(runner.runs, len(runner.venue.steps), len(runner.venue.action_names)) for runner in runners]
     for runner, tally in zip(runners, tallies, strict=True):
         for block in runner.blocks():
             tally.add(block.start, results.popleft()())

@@ -9,28 +9,29 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from ee_bench.result import Result
+from ee_bench.report.record import Record
+from ee_bench.report.summary import summarise
 
 _HEADINGS = {"vs_best": "vs best (paired)", "low": "95% low", "high": "95% high"}
 _SHARES = {"best_pulls": ".1%", "click_rate": ".2%", "low": ".2%", "high": ".2%"}
 
 
-def as_tables(result: Result) -> Group:
+def as_tables(record: Record) -> Group:
     """The ranking, any final metrics, and the environment's notes."""
-    rows = result.summary()
-    metrics = list(dict.fromkeys(name for own in result.metrics.values() for name in own))
+    rows = summarise(record)
+    metrics = list(dict.fromkeys(name for own in record.metrics.values() for name in own))
     columns = dict.fromkeys(name for row in rows for name in row if not name.endswith("_ci") and name not in metrics)
-    parts: list[Any] = [Text(result.title, "bold"), _table(rows, list(columns))]
+    parts: list[Any] = [Text(record.title, "bold"), _table(rows, list(columns))]
     if metrics:
         parts += [Text("Final metrics", "bold"), _table(rows, ["agent", *metrics])]
-    if result.settings["has_regret"] and len(result.seeds) > 1:
+    if record.settings["has_regret"] and len(record.seeds) > 1:
         parts.append(Text("± marks a 95% interval of the mean.", "dim"))
-    return Group(*parts, *map(Text, result.settings["notes"]))
+    return Group(*parts, *map(Text, record.settings["notes"]))
 
 
-def as_text(result: Result) -> str:
+def as_text(record: Record) -> str:
     text = io.StringIO()
-    Console(file=text, width=160, force_jupyter=False, color_system=None).print(as_tables(result))
+    Console(file=text, width=160, force_jupyter=False, color_system=None).print(as_tables(record))
     return text.getvalue()
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ee_agents import play
-from ee_agents.auto import prior
+from ee_agents.retrieval.auto import prior
 from ee_agents.specs import parse_spec
-from ee_bench.model import Model
 from ee_gym import checks
 from ee_gym.logs import read_log
 from ee_gym.logs.header import Columns
 from ee_gym.retrieval.dataset import load_dataset
 from ee_gym.retrieval.env import NegativeSamplingEnv, supported
+from ee_gym.retrieval.model import Model
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, WORDS, Recipe, parse_recipes
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import check_size

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import float32, uint32, uint64
 
-from ee_bench.runners.runner import Runner
+from ee_bench.comparison.runners.runner import Runner
 from ee_gym import checks
 from ee_gym.kernels.hints import eight_wide
 from ee_gym.kernels.maths import Int

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from ee_bench.result import Result
+from ee_bench.report.record import Record
+from ee_bench.report.summary import summarise
 from ee_gym import storage
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -24,40 +25,40 @@ def save_figure(figure: Figure, path: storage.PathLike) -> None:
         figure.savefig(scratch, dpi=110, format=Path(path).suffix[1:] or "png")
 
 
-def plot_result(result: Result) -> Figure:
-    labels = [row["agent"] for row in result.summary()]
-    actions = result.settings["actions"]
+def draw(record: Record) -> Figure:
+    labels = [row["agent"] for row in summarise(record)]
+    actions = record.settings["actions"]
     choosers = [label for label in labels if label not in actions] if actions else []
     panels = [("regret", False, "cumulative regret"), ("regret", True, "average regret per step")]
-    if not result.settings["has_regret"]:
+    if not record.settings["has_regret"]:
         panels = [("reward", False, "clicks"), ("reward", True, "click rate")]
-    elif not actions:
+    elif record.settings["has_best_arm"]:
         panels.append(("best", True, "share of best pulls"))
     heights = [3.6, 0.8 + 0.17 * len(actions)] if choosers else [3.6]
     figure = Figure((13, sum(heights) + 0.4), layout="constrained")
-    figure.suptitle(f"{result.title} (bands: 95% intervals)", parse_math=False)
+    figure.suptitle(f"{record.title} (bands: 95% intervals)", parse_math=False)
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for axes, panel in zip(parts[0].subplots(1, len(panels)), panels, strict=True):
-        lines = draw_curves(axes, result, labels, *panel)
+        lines = draw_curves(axes, record, labels, *panel)
     for text in parts[0].legend(lines, labels, loc="outside right center", frameon=False).get_texts():
         text.set_parse_math(False)
     if choosers:
-        _draw_choices(parts[1], result, choosers)
+        _draw_choices(parts[1], record, choosers)
     return figure
 
 
-def draw_curves(axes: Any, result: Result, labels: list[str], measure: str, per_step: bool, name: str) -> list[Any]:
+def draw_curves(axes: Any, record: Record, labels: list[str], measure: str, per_step: bool, name: str) -> list[Any]:
     """One panel. Returns a line for each label."""
     lines, ends, ceiling = [], [], 0.0
     shade = min(0.18, 0.5 / len(labels))  # overlapping bands must not hide the lines
     for index, label in enumerate(labels):
-        mean, low, high = (values / (result.steps if per_step else 1) for values in result.curve(label, measure))
-        lines += axes.plot(result.steps, mean, marker="o" if len(mean) < 10 else "", **style(index))
-        axes.fill_between(result.steps, low, high, color=style(index)["color"], alpha=shade, linewidth=0)
+        mean, low, high = (values / (record.steps if per_step else 1) for values in record.curve(label, measure))
+        lines += axes.plot(record.steps, mean, marker="o" if len(mean) < 10 else "", **style(index))
+        axes.fill_between(record.steps, low, high, color=style(index)["color"], alpha=shade, linewidth=0)
         ends.append(mean[-1])
         ceiling = max(ceiling, mean.max(), 1.3 * high[-1])
-    axes.set(xlabel="step", ylabel=name, xlim=(0, result.steps[-1]))
-    axes.set_ylim(bottom=0 if not result.settings["actions"] or not per_step else None)
+    axes.set(xlabel="step", ylabel=name, xlim=(0, record.steps[-1]))
+    axes.set_ylim(bottom=None if per_step and measure == "regret" and not record.settings["has_best_arm"] else 0)
     ends.sort()
     if measure == "regret" and not per_step and len(ends) > 2 and ends[-1] > 3 * ends[-2] > 0:
         axes.set_ylim(top=1.25 * ends[-2])  # one far worse agent would flatten the rest
@@ -66,20 +67,20 @@ def draw_curves(axes: Any, result: Result, labels: list[str], measure: str, per_
     if per_step and measure != "regret":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    if result.steps[-1] >= 10_000:
+    if record.steps[-1] >= 10_000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     return lines
 
 
-def _draw_choices(figure: Any, result: Result, labels: list[str]) -> None:
+def _draw_choices(figure: Any, record: Record, labels: list[str]) -> None:
     """Which action each agent chose when, as shares of its runs."""
-    actions, row = result.settings["actions"], figure.subplots(1, len(labels), sharey=True, squeeze=False)[0]
+    actions, row = record.settings["actions"], figure.subplots(1, len(labels), sharey=True, squeeze=False)[0]
     for axes, label in zip(row, labels, strict=True):
-        counts = result.tallies[label].choices
+        counts = record.tallies[label].choices
         shares = (counts / counts.sum(1, keepdims=True)).T
-        image = axes.pcolormesh(np.append(0, result.steps), np.arange(len(actions) + 1), shares, cmap="Blues")
+        image = axes.pcolormesh(np.append(0, record.steps), np.arange(len(actions) + 1), shares, cmap="Blues")
         image.set_clim(0, 1)
         axes.set_title(label, parse_math=False, fontsize="medium")
         axes.set(xlabel="step", ylim=(len(actions), 0))

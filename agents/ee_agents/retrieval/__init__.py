@@ -1,0 +1,1 @@
+"""Choosing recipes for the negative-sampling task, and fitting a retrieval model with them."""

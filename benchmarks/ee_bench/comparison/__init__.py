@@ -1,0 +1,1 @@
+"""`compare`, the runners that play it, and what it plays by default."""

@@ -1,0 +1,1 @@
+"""What a comparison found: its record, table, figure and files."""
