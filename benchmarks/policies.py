@@ -6,8 +6,9 @@ from sklearn.datasets import load_digits
 
 from ee_agents import AGENTS, Policy, make
 from ee_bench import compare
-from ee_bench.comparison.venue import Venue
+from ee_bench.comparison.experiment import Experiment
 from ee_bench.report.table import plus_minus
+from ee_gym.task import Unsuitable
 from reporting import print_table
 
 DIGITS, LABELS = load_digits(return_X_y=True)
@@ -30,14 +31,15 @@ INFORMED = ["thompson", "gittins"]  # also played with the true prior, where tha
 
 
 def column(env: str, runs: int, every: int, options: dict[str, Any]) -> dict[str, str]:
-    venue, agents = Venue(env, options), {}
+    experiment, agents = Experiment(env, options), {}
     for name in (name for name, kind in AGENTS.items() if issubclass(kind, Policy)):
         try:
-            make(name, venue.make())
+            make(name, experiment.task)
             agents[name] = name
-        except ValueError:
+        except Unsuitable:
             pass  # it refuses this problem
-    problem: Any = venue.problem
+    problem = experiment.problem
+    assert problem
     if problem.reward_kind == "bernoulli" and (problem.prior_a, problem.prior_b) != (1, 1):
         agents |= {f"{name}, true prior": f"{name}:alpha={problem.prior_a},beta={problem.prior_b}" for name in INFORMED}
     rows = compare(env, agents, runs=runs, update_every=every, **options).summary()

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
-def print_table(rows: Iterable[Sequence[Any]]) -> None:
+def print_table(rows: Iterable[Sequence[object]]) -> None:
     """Print each row as it arrives. The first is the header."""
     for number, row in enumerate(rows):
         print("|", " | ".join(map(_cell, row)), "|", flush=True)
@@ -15,5 +14,5 @@ def print_table(rows: Iterable[Sequence[Any]]) -> None:
             print("|---" * len(row) + "|")
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)

@@ -24,7 +24,7 @@ DIM, K, TARGET = 64, 20, 0.35
 Scorer = Callable[[], np.ndarray]  # of every item for every user; not timed
 
 
-def matrix(log: ClickLog) -> Any:
+def matrix(log: ClickLog) -> csr_matrix:
     return csr_matrix((np.ones(len(log.users), np.float32), (log.users, log.items)))
 
 
@@ -33,7 +33,7 @@ def ours(policy: str, log: ClickLog, epochs: int, seed: int) -> Scorer:
     return lambda: model.user_vectors @ model.item_vectors.T
 
 
-def warp(clicks: Any, epochs: int, seed: int) -> Scorer:
+def warp(clicks: csr_matrix, epochs: int, seed: int) -> Scorer:
     from lightfm import LightFM
 
     model = LightFM(DIM, loss="warp", learning_rate=0.05, item_alpha=5e-4, user_alpha=5e-4, random_state=seed)
@@ -48,7 +48,7 @@ def bpr(data: Any, epochs: int, seed: int) -> Scorer:
     return lambda: model.u_factors @ model.i_factors.T + model.i_biases
 
 
-def als(clicks: Any, epochs: int, seed: int) -> Scorer:
+def als(clicks: csr_matrix, epochs: int, seed: int) -> Scorer:
     from implicit.cpu.als import AlternatingLeastSquares
 
     model = AlternatingLeastSquares(DIM, 20, alpha=4, iterations=epochs, num_threads=1, random_state=seed)

@@ -132,10 +132,10 @@ def gap(row: Row, reference: Row) -> tuple[float, float]:
     return mean_and_half_width(row.regret - reference.regret[: len(row.regret)])
 
 
-def table(rows: list[Row], reference: Row) -> Iterator[list[Any]]:
+def table(rows: list[Row], reference: Row) -> Iterator[list[object]]:
     yield ["agent", "regime", "regret", f"vs {reference.agent}", "each seed", "training steps", "CPU s", "tuned to"]
     for row in rows:
-        training: list[Any] = ["", "", ""]
+        training: list[object] = ["", "", ""]
         if row.policies:
             each = ", ".join(f"{regret.mean():.2f}" for regret in row.regrets)
             seconds = np.mean([policy.cpu_seconds for policy in row.policies])
@@ -169,7 +169,7 @@ def figure(study: Study, rows: list[Row], reference: Row) -> Figure:
     return result
 
 
-def adapter_speed(copies: int = 1024) -> Iterator[list[Any]]:
+def adapter_speed(copies: int = 1024) -> Iterator[list[object]]:
     """Our `VecEnv` and the library's, timed in turn: the median of five rounds."""
     from stable_baselines3.common.vec_env import DummyVecEnv
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,11 @@ import hand_tuned
 import peers
 from ee_agents import AGENTS, Policy, make, play
 from ee_bench import compare
+from ee_gym.describing import AnyEnv
 from peers import Job
 from reporting import print_table
 
-Rows = Iterator[list[Any]]
+Rows = Iterator[list[object]]
 COPIES = 1024
 
 
@@ -38,7 +39,7 @@ def rate(job: Job) -> float:
     return max(rates)
 
 
-def rate_of(pulls: int, function: Any, *args: Any, **options: Any) -> float:
+def rate_of(pulls: int, function: Callable[..., object], *args: object, **options: object) -> float:
     return rate(lambda: (function(*args, **options), pulls)[1])
 
 
@@ -62,7 +63,7 @@ def looped(env: Any, agent: str, steps: int) -> float:
     return rate(batch if hasattr(env, "num_envs") else single)
 
 
-def stepped(env: Any, steps: int) -> float:
+def stepped(env: AnyEnv, steps: int) -> float:
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(steps)]
 
@@ -75,7 +76,7 @@ def stepped(env: Any, steps: int) -> float:
     return rate(job)
 
 
-def fastest(libraries: dict[str, Any], agent: str) -> str:
+def fastest(libraries: Mapping[str, Callable[[str], Job | None]], agent: str) -> str:
     rates = {}
     for name, build in libraries.items():
         with contextlib.suppress(ImportError):
@@ -91,7 +92,7 @@ def grid() -> Rows:
     shapes += [(2, 1, 10**6), (10, 1, 10**6), (10, 8, 10**5), (100, 1, 200_000), (10_000, 1, 15_000)]
     shapes += [(2, 10**6, 10), (10, 10**6, 10), (100, 4096, 100), (10_000, 16, 200)]
     for arms, runs, horizon in shapes:
-        row: list[Any] = [arms, runs, horizon]
+        row: list[object] = [arms, runs, horizon]
         for name, work in (("thompson", 10**7), ("ucb", 2 * 10**8)):
             rng = np.random.default_rng(0)
             means = rng.random((min(runs, max(1, work // (arms * horizon))), arms))  # its rate does not need them all

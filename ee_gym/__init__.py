@@ -1,15 +1,13 @@
 """Gymnasium environments for explore/exploit decisions. Importing this package only registers their ids."""
 
-from typing import Any
-
 import gymnasium
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 ENVIRONMENTS: list[str] = []
 
 
-def register(name: str, single: str, vector: str | None = None, **options: Any) -> None:
+def register(name: str, single: str, vector: str | None = None, **options: object) -> None:
     """Register an environment as `name` and as `ee_gym/name`, given its entry points as "module:Class"."""
     ENVIRONMENTS.append(name)
     for env_id in (name, f"ee_gym/{name}"):

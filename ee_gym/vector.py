@@ -1,22 +1,21 @@
 """What every native vector environment shares: autoreset modes, seed lists and partial resets."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
+from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.env import FixedOptions, Info, Observation, fork
+from ee_gym.task import Task
 
-Mask = NDArray[np.bool_]
-Info = dict[str, Any]
-MAX_COPIES = 10**7
 
-
-class LaneVectorEnv(VectorEnv, ABC):
+class LaneVectorEnv(FixedOptions, VectorEnv, ABC):
     """Copies ("lanes") of an environment whose episodes end in `terminated`. Subclasses supply the dynamics.
 
     `seeds` and `episodes` say which episode of which seed each lane plays: a reset with a seed starts episode 0, and
@@ -26,51 +25,67 @@ class LaneVectorEnv(VectorEnv, ABC):
     def __init__(
         self,
         num_envs: int,
-        observation_space: gym.Space[Any],
-        action_space: gym.spaces.Discrete,
+        task: Task,
+        observation_space: gym.spaces.Box,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
     ) -> None:
-        self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_COPIES)
+        self.num_envs = checks.integer("num_envs", num_envs, 1, checks.MAX_COPIES)
         if not isinstance(autoreset_mode, AutoresetMode):
             checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
-        self.render_mode = render_mode
-        self.single_observation_space, self.single_action_space = observation_space, action_space
+        self.render_mode, self.task = render_mode, replace(task, copies=self.num_envs)
+        self.single_observation_space, self.single_action_space = observation_space, task.action_space
         self.observation_space = batch_space(observation_space, self.num_envs)
-        self.action_space = batch_space(action_space, self.num_envs)
-        self.seeds = checks.seeds(None, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.seeds = np.zeros(self.num_envs, np.uint64)
         self.episodes = np.full(self.num_envs, -1)
         self._all = np.ones(self.num_envs, bool)
         self._ended: Mask | None = None  # the lanes that await a reset, if any do
-        self._started = False
+        self._started = self._seeded = False
 
     @abstractmethod
     def _reset_lanes(self, where: Mask) -> None:
         """Start the episode given by `seeds` and `episodes` in the marked lanes."""
 
     @abstractmethod
-    def _step_lanes(self, actions: NDArray[np.int64], where: Mask) -> tuple[NDArray[np.float64], Mask, Info]:
+    def _step_lanes(self, actions: Ints, where: Mask) -> tuple[Floats, Mask, Info]:
         """Step the marked lanes. Returns new arrays of rewards, ends and info, which are zero in the other lanes.
 
         An action out of range must raise before any lane moves. Info keys without a `_key` mask get `where` as theirs.
         """
 
     @abstractmethod
-    def _observe(self) -> NDArray[np.float32]:
+    def _observe(self) -> Observation:
         """A new array of every lane's observation."""
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+    @abstractmethod
+    def _redraw(self, generator: np.random.Generator) -> None:
+        """Take the rest of the luck of the episodes in progress from `generator`."""
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._redraw(fork(generator))
+        self.seeds[:], self.episodes[:], self._seeded = generator.integers(2**63, size=self.num_envs), -1, True
+
+    def reset(self, *, seed: checks.Seed = None, options: Info | None = None) -> tuple[Observation, Info]:
         """`seed` is an int (copy i gets seed + i) or a list. `options["reset_mask"]` marks the copies to reset."""
         where = checks.flags("reset_mask", (options or {}).get("reset_mask", True), (self.num_envs,))
         if not (self._started or where.all()):
             raise gym.error.ResetNeeded("the first reset must cover every copy")
+        if not self._seeded:
+            self.seeds[:], self._seeded = checks.seeds(self.np_random_seed, self.num_envs), True
         if seed is not None:
             seeds = checks.seeds(seed, self.num_envs)
-            seeded = where & np.not_equal(seed, None)  # type: ignore[call-overload]
+            seeded = where & ~checks.unseeded(seed, self.num_envs)
             self.seeds[seeded], self.episodes[seeded] = seeds[seeded], -1
-            super().reset(seed=int(seeds[0]))
+            super().reset(seed=seed if isinstance(seed, int) else int(seeds[0]))
         self._restart(where)
         self._started = True
         if self._ended is not None:
@@ -78,7 +93,7 @@ class LaneVectorEnv(VectorEnv, ABC):
             self._ended = waiting if waiting.any() else None
         return self._observe(), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+    def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Mask, Mask, Info]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before step()")
         waiting, mode = self._ended, self.autoreset_mode
@@ -103,7 +118,7 @@ class LaneVectorEnv(VectorEnv, ABC):
         return self._observe(), rewards, ended, np.zeros(self.num_envs, bool), info
 
     def _restart(self, where: Mask) -> None:
-        self.episodes += where
+        self.episodes[:] += where
         self._reset_lanes(where)
 
     def _with_finals(self, info: Info, ended: Mask) -> Info:

@@ -1,12 +1,12 @@
 """A researcher's job: train a loop on the vector env, write a policy two ways, and draw it beside Thompson."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
 from ee_agents import Averaging
 from ee_bench import compare
+from ee_gym.checks import Seed
+from ee_gym.describing import TaskLike, task_of
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, normal
 
@@ -30,16 +30,16 @@ def tune_bonus(generations: int = 8, copies: int = 512) -> float:
 class PlainJitter:
     """The idea in plain Python: play the highest mean plus noise that shrinks with the pulls."""
 
-    def __init__(self, env: Any, seed: int) -> None:
+    def __init__(self, env: TaskLike, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
-        self.pulls, self.total = np.zeros((2, env.action_space.n))
+        self.pulls, self.total = np.zeros((2, task_of(env).n_arms))
 
-    def act(self, obs: Any) -> int:
+    def act(self, obs: np.ndarray) -> int:
         pulls = np.maximum(self.pulls, 1)
         scores = self.total / pulls + 0.3 * self.rng.normal(size=len(pulls)) / np.sqrt(pulls)
         return int(np.where(self.pulls == 0, np.inf, scores).argmax())
 
-    def update(self, obs: Any, action: int, reward: float) -> None:
+    def update(self, obs: np.ndarray, action: int, reward: float) -> None:
         self.pulls[action] += 1
         self.total[action] += reward
 
@@ -47,7 +47,7 @@ class PlainJitter:
 class Jitter(Averaging, name="jitter"):
     """The same idea as a kernel, which `compare` fuses with the environment."""
 
-    def __init__(self, env: Any, seed: Any = None, *, scale: float = 0.3) -> None:
+    def __init__(self, env: TaskLike, seed: Seed = None, *, scale: float = 0.3) -> None:
         super().__init__(env, seed)
         self.scale = np.float32(scale)
 

@@ -2,6 +2,7 @@
 
 from ee_agents.agent import AGENTS, Agent
 from ee_agents.loop import Step, play
+from ee_agents.parameters import Parameter
 from ee_agents.policies.averaging import Averaging
 from ee_agents.policies.bayes_ucb import BayesUCB
 from ee_agents.policies.forgetting import DiscountedThompson, DiscountedUCB, SlidingWindowThompson, SlidingWindowUCB
@@ -17,11 +18,11 @@ from ee_agents.policy import Policy
 from ee_agents.retrieval.auto import Auto
 from ee_agents.rl import A2C, DQN, PPO
 from ee_agents.specs import make
-from ee_agents.task import Task
+from ee_gym.task import Task
 
 __all__ = [
     "A2C", "AGENTS", "Agent", "Auto", "Averaging", "BayesUCB", "DQN", "DiscountedThompson", "DiscountedUCB",
     "EpsilonGreedy", "Exp3", "ExploreFirst", "Gittins", "GradientBandit", "Greedy", "KLUCB", "LinUCB", "LinearThompson",
-    "MOSS", "PPO", "Policy", "Posterior", "Random", "SlidingWindowThompson", "SlidingWindowUCB", "Softmax", "Step",
-    "Task", "ThompsonSampling", "UCB", "UCBTuned", "make", "play",
+    "MOSS", "PPO", "Parameter", "Policy", "Posterior", "Random", "SlidingWindowThompson", "SlidingWindowUCB",
+    "Softmax", "Step", "Task", "ThompsonSampling", "UCB", "UCBTuned", "make", "play",
 ]  # fmt: skip

@@ -1,131 +1,298 @@
-"""The interface that every agent shares, its registry of names, and its saved form."""
+"""The interface that every agent shares, and its registry of names."""
 
-import dataclasses
 import functools
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+import inspect
+import os
+import weakref
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ee_agents.task import Task
+from ee_agents import migrations
+from ee_agents.clock import Clock
+from ee_agents.lock import Lock
+from ee_agents.parameters import Parameter, keywords, named_arguments
+from ee_agents.saving import FORMAT_VERSION, SavedAgent
 from ee_gym import checks, storage
+from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.compiler.fingerprint import is_users
+from ee_gym.compiler.structs import Constant, Pinning, is_number
+from ee_gym.describing import TaskLike, task_of
+from ee_gym.state import State, Stateful
+
+A = TypeVar("A", bound="Agent")
+Action = Any  # an int, or an array for a batch: the task decides, and no type can say so
 
 AGENTS: dict[str, type["Agent"]] = {}
-FORMAT_VERSION = 1
+_ALIVE: weakref.WeakValueDictionary[int, "Agent"] = weakref.WeakValueDictionary()
 
 
-class _Loader:
-    """`load` as both a constructor, `UCB.load(path)`, and a method that restores in place, `agent.load(path)`."""
+class _Building(ABCMeta):
+    """Tells an agent when its outermost `__init__` has returned, and what that was given."""
 
-    def __get__(self, agent: Any, kind: Any) -> Any:
-        return functools.partial(_load, kind, agent)
+    def __call__(cls, *positional: object, **given: object) -> Any:
+        agent = super().__call__(*positional, **given)
+        agent._finish(named_arguments(cls, positional, given))
+        return agent
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        return inspect.signature(functools.partial(cls.__init__, None))  # type: ignore[misc]
 
 
-class Agent(ABC):
+class _Load:
+    """`UCB.load(path, seed=None)` builds the saved agent, and `agent.load(path, seed=None)` restores it in place."""
+
+    def __get__(self, agent: A | None, kind: type[A]) -> Callable[..., A]:
+        return kind._from_file if agent is None else agent._restore
+
+
+class Agent(Pinning, Stateful, metaclass=_Building):
     """Chooses arms for one environment, or for each copy in a vector environment.
 
     `env` is an environment, a vector environment, a `Task` or a number of arms. In a batch, an int `seed` gives copy i
     the seed `seed + i`, and a list gives each its own. Subclass as `class Mine(Agent, name="mine")` to make the name
-    known to `compare`. Take parameters by keyword and keep state in public NumPy arrays, and `save` and `load` work.
+    known to `compare`. Its parameters are the keywords of its `__init__`, and its state comes from `per_arm` and
+    `per_lane`.
     """
 
     name: ClassVar[str]
-    raw_reward: ClassVar[bool] = False  # whether it takes a training run's shrinking gains as they are, not as ranks
+    raw_reward: ClassVar[bool] = False  # True if `compare` must never turn its rewards into ranks
     thread_safe: ClassVar[bool] = True  # False if its results depend on global state, such as torch's generator
     batched = False  # True if `compare` should drive it through a vector env, many runs at a time
     default_pulls: int | None = None  # for a slow agent: the most that `compare` plays unless given `runs`
-    details: Mapping[str, Any] = MappingProxyType({})  # extra columns for its row of `compare`'s table
-    load = _Loader()
-    options: dict[str, Any]
+    details: Mapping[str, object] = MappingProxyType({})  # extra columns for its row of `compare`'s table
+    load = _Load()
+    _reserved: ClassVar[tuple[str, ...]] = ("task", "n_arms", "lanes", "_declared", "_clock", "_one_at_a_time")
+    _arguments: dict[str, object] | None = None  # until it is built
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         cls.name = name or cls.__name__
         if name:
             AGENTS[name] = cls
 
-    def __new__(cls, env: Any = None, seed: Any = None, *_: Any, **options: Any) -> Self:
-        agent = super().__new__(cls)
-        agent.options = options
-        return agent
+    def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
+        task = task_of(env)
+        if is_number(env) and np.ndim(seed):  # type: ignore[arg-type]
+            task = replace(task, copies=len(seed))  # type: ignore[arg-type]
+        self.task, self.n_arms, self.lanes = task, task.n_arms, task.copies or 1
+        self._declared = State(self.lanes, "F")
+        self._clock = Clock(self._declared, seed)
+        self._one_at_a_time = Lock()
 
-    def __init__(self, env: Any, seed: Any = None) -> None:
-        self.task = Task.of(env, seed)
-        self.n_arms, self.lanes = self.task.n_arms, self.task.copies or 1
-        self.seeds = checks.seeds(seed, self.lanes)
+    def _finish(self, arguments: dict[str, object]) -> None:
+        if "_declared" not in vars(self):
+            raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__(env, seed)")
+        self.apply_parameters()
+        self._declared.seal(self)
+        self._arguments, _ALIVE[id(self)] = arguments, self
+
+    def apply_parameters(self) -> None:
+        """Set the attributes that follow from the parameters. It runs after `__init__`, and after each live change."""
 
     @abstractmethod
-    def act(self, obs: Any, mask: Any = None) -> Any:
+    def act(self, obs: ArrayLike | None, mask: ArrayLike | None = None) -> Action:
         """The arm to pull: an int, or an array for a batch. `mask` marks the arms that are allowed."""
 
     @abstractmethod
-    def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
+    def update(
+        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
+    ) -> None:
         """Learn that `action`, chosen on seeing `obs`, paid `reward`. `where` marks the copies concerned."""
 
     @abstractmethod
-    def reset(self, where: Any = None, arms: Any = None) -> None:
+    def reset(self, where: ArrayLike | None = None, arms: ArrayLike | None = None) -> None:
         """Start a new episode in the marked copies or, given `arms` (a mask or indices), forget only those arms."""
 
     @abstractmethod
-    def probabilities(self, obs: Any, mask: Any = None) -> NDArray[np.float64]:
+    def probabilities(self, obs: ArrayLike | None, mask: ArrayLike | None = None) -> Floats:
         """The chance that `act` would now choose each arm. Changes no state."""
+
+    @property
+    def seeds(self) -> NDArray[np.uint64]:
+        """Each lane's seed."""
+        if self._clock.awaits_seeds:
+            raise TypeError("these lanes get their seeds run by run")
+        return self._clock.seeds
+
+    # Changes to a live agent
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A change takes effect, or raises."""
+        attributes = vars(self)
+        if name in attributes and value is attributes[name]:  # as after `array += 1`
+            return
+        if name in self._reserved and name in attributes:
+            if not (is_number(value) and value == attributes[name]):
+                raise AttributeError(f"{self.name}'s {name} is the base class's, and cannot be set")
+        elif self._arguments is None or name[0] == "_":
+            super().__setattr__(name, value)
+        else:
+            with self._one_at_a_time:
+                self._change(name, value, self._arguments)
+
+    def _change(self, name: str, value: object, arguments: dict[str, object]) -> None:
+        kind, present = type(self), vars(self).get(name)
+        parameter = getattr(kind, name, None)
+        if isinstance(parameter, Parameter):
+            settable = not parameter.fixed
+        elif name in vars(self):
+            settable = is_users(kind) and not self._declared.find(present)
+        else:
+            settable = name not in keywords(kind)
+        if not settable:
+            raise AttributeError(f"{self.name}'s {name} is fixed once it is built: build another agent")
+        if isinstance(parameter, Parameter):
+            super().__setattr__(name, value)
+            if name in arguments:
+                arguments[name] = value
+        else:
+            super().__setattr__(name, _like(present, value))
+        self._arguments = None  # so that `apply_parameters` sets attributes as `__init__` does
+        try:
+            self.apply_parameters()
+        finally:
+            self._arguments = arguments
+            self._unpin()
+
+    # Copies
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_one_at_a_time"}
+
+    def __setstate__(self, attributes: dict[str, object]) -> None:
+        vars(self).update(attributes)
+        self._part_from_original()
+
+    def _part_from_original(self) -> None:
+        vars(self)["_one_at_a_time"], _ALIVE[id(self)] = Lock(), self
+        self._unpin()
+        self._clock.diverge()
+
+    # Files
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The arrays that `save` writes and `load` fills: its state, and any tables of a user's class."""
+        declared = {str(one.name): one.values for one in self._declared.variables if one.saved}
+        return declared | (self._declared.tables(self) if is_users(type(self)) else {})
+
+    def _saved_parameters(self) -> dict[str, object]:
+        return dict(self._arguments or {})
+
+    def _users_numbers(self) -> dict[str, Any]:
+        """A user's class need not declare its numbers, so all the public ones are saved."""
+        attributes = vars(self) if is_users(type(self)) else {}
+        public = {name: value for name, value in attributes.items() if name[0] != "_" and name not in self._reserved}
+        return {name: value for name, value in public.items() if is_number(value)}
 
     def save(self, path: storage.PathLike) -> None:
         """Write the parameters, the beliefs and the place in the random stream to exactly `path`."""
-        settings = {"agent": self.name, "options": self.options, "task": dataclasses.asdict(self.task)}
-        storage.save(path, "agent", FORMAT_VERSION, settings | {"changes": self.changes()}, self.state())
+        with self._one_at_a_time:
+            arrays = {name: values.copy() for name, values in self.state().items()}
+            saved = SavedAgent(self.name, self.task, self._saved_parameters(), self._users_numbers(), arrays)
+        saved.write(path)
 
-    def changes(self) -> dict[str, Any]:
-        """The public numbers that no longer have the values which `options` gave them."""
-        return {}
+    @classmethod
+    def _from_file(cls, path: storage.PathLike, seed: checks.Seed = None) -> Self:
+        saved = SavedAgent.read(path)
+        kind: Any = AGENTS.get(saved.name) if cls is Agent else cls
+        if kind is None:
+            raise ValueError(
+                f"{path} holds the agent {saved.name!r}, which is not registered: call its own class's load"
+            )
+        if saved.name != kind.name:
+            raise ValueError(f"{path} holds the agent {saved.name!r}, not {kind.name!r}")
+        if saved.version < FORMAT_VERSION:
+            saved = migrations.from_version_1(saved, kind)
+        seeds = saved.arrays["clock.seeds"]
+        agent = kind(saved.task, int(seeds[0]) if saved.task.copies is None else seeds, **saved.parameters)
+        agent._fill(saved, path)
+        if seed is None:
+            agent._clock.diverge()
+        else:
+            agent._clock.reseed(seed)
+        return agent
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        """The arrays that `save` writes and `load` fills."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
+    def _fill(self, saved: SavedAgent, path: storage.PathLike) -> None:
+        for name, number in saved.numbers.items():
+            vars(self)[name] = _like(vars(self).get(name), number)
+        self._unpin()
+        for name, values in self.state().items():
+            found = saved.arrays.get(name)
+            if found is None and saved.version < FORMAT_VERSION and name in migrations.ADDED_IN_2:
+                continue
+            if found is None or (found.shape, found.dtype) != (values.shape, values.dtype):
+                raise ValueError(f"{path} does not hold the state {name!r} as {self.name!r} keeps it")
+            if values.flags.writeable:
+                values[...] = found
 
-    def check_where(self, where: Any) -> NDArray[np.bool_]:
+    def _restore(self, path: storage.PathLike, seed: checks.Seed = None) -> Self:
+        loaded = self._from_file(path, seed)
+        for size in ("n_arms", "copies"):
+            if (saved := getattr(loaded.task, size)) != (own := getattr(self.task, size)):
+                raise ValueError(f"{path} was saved with {size}={saved}, and this agent has {size}={own}")
+        self._check_fit(loaded, path)
+        with self._one_at_a_time:
+            self._unpin()
+            vars(self).update(loaded.__getstate__())
+        return self
+
+    def _check_fit(self, loaded: Self, path: storage.PathLike) -> None:
+        """Refuse to become `loaded` if that needs other observations."""
+
+    # Arguments
+
+    def check_where(self, where: ArrayLike | None) -> Mask:
         """`where` as one flag for each lane."""
         return checks.flags("where", True if where is None else where, (self.lanes,))
 
-    def check_mask(self, mask: Any) -> NDArray[np.bool_]:
+    def check_mask(self, mask: ArrayLike | None) -> Mask:
         """`mask` as flags shaped (lanes, arms), with at least one arm allowed in each lane."""
         allowed = checks.flags("mask", True if mask is None else mask, (self.lanes, self.n_arms))
         if not (some := allowed.any(1)).all():
             raise ValueError(f"the mask allows no arm{f' in copy {some.argmin()}' if self.task.copies else ''}")
         return allowed
 
-    def check_arms(self, arms: Any) -> NDArray[np.bool_]:
+    def check_arms(self, arms: ArrayLike) -> Mask:
         """`arms`, a bool mask or indices, as flags shaped (lanes, arms)."""
         given = np.asarray(arms)
         if given.dtype != bool and given.ndim < 2:
-            chosen: Any = checks.indices("arm", given, given.shape, self.n_arms) if given.size else []
+            chosen = checks.indices("arm", given, given.shape, self.n_arms).tolist() if given.size else []
             if len(set(chosen)) < len(chosen):
                 raise ValueError(f"arms lists an arm twice: {arms!r}. If it is a mask, pass it as True and False")
             given = np.isin(np.arange(self.n_arms), chosen)
         return checks.flags("arms", given, (self.lanes, self.n_arms))
 
+    def check_feedback(
+        self, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None
+    ) -> tuple[Ints, Floats, Mask]:
+        """The arguments of `update`, with a value for each lane. Their ranges are not checked: see `check_ranges`."""
+        arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
+        if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":
+            raise ValueError(f"reward must be numbers of shape {self.task.shape}, not {reward!r}")
+        return arms, np.ascontiguousarray(rewards, np.float64), self.check_where(where)
 
-def _load(kind: type[Agent], target: Agent | None, path: storage.PathLike) -> Any:
-    settings, arrays, _ = storage.load(path, "agent", FORMAT_VERSION)
-    name, task = settings["agent"], Task(**settings["task"])
-    if kind is Agent:
-        if name not in AGENTS:
-            raise ValueError(f"{path} holds the agent {name!r}, which is not registered: call its own class's load")
-        kind = AGENTS[name]
-    if name != kind.name:
-        raise ValueError(f"{path} holds the agent {name!r}, not {kind.name!r}")
-    for size in ("n_arms", "copies", "n_features"):
-        if target and (saved := getattr(task, size)) != (own := getattr(target.task, size)):
-            raise ValueError(f"{path} was saved with {size}={saved}, and this agent has {size}={own}")
-    agent = kind(task, 0, **settings["options"])
-    for key, value in settings["changes"].items():
-        setattr(agent, key, type(getattr(agent, key, value))(value))
-    for key, values in agent.state().items():
-        if key not in arrays or (arrays[key].shape, arrays[key].dtype) != (values.shape, values.dtype):
-            raise ValueError(f"{path} does not hold the state {key!r} that {name!r} keeps")
-        values[...] = arrays[key]
-    if target is not None:
-        target.__dict__ = agent.__dict__
-    return target or agent
+    def check_ranges(self, arms: Ints, rewards: Floats, where: Mask) -> None:
+        wrong = where & ((arms < 0) | (arms >= self.n_arms) | ~(np.abs(rewards) <= checks.MAX_REWARD))
+        for lane in np.flatnonzero(wrong)[:1]:
+            checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
+            checks.number(f"{self.name}'s reward", rewards[lane].item())
+
+
+def _like(present: object, value: Any) -> object:
+    """`value`, as the same type of number as `present` if that type affects compiled code."""
+    return type(present)(value) if isinstance(present, np.floating | Constant) and is_number(value) else value
+
+
+def _after_fork() -> None:
+    for agent in list(_ALIVE.values()):
+        agent._part_from_original()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

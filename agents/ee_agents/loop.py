@@ -1,101 +1,197 @@
 """The right way to drive an agent, across episode ends too."""
 
+import copy
 import inspect
 import itertools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ee_gym import checks
+from ee_gym.arrays import Mask
+from ee_gym.describing import AnyEnv, Env
+from ee_gym.env import Info, SeededEnv
+from ee_gym.vector import LaneVectorEnv
+
+Value = Any  # whatever the environment gives or takes: a number, an array for a batch, or a tensor
+
+
+class Player(Protocol):
+    """The least that an agent has. To go on past an episode it also needs `reset`, and in a batch, `where=`."""
+
+    def act(self, obs: Value, /) -> Value: ...
+    def update(self, obs: Value, action: Value, reward: Value, /) -> None: ...
 
 
 class Step(NamedTuple):
-    """One step. In a batch, `real` is False for the filler step that follows an episode under next-step autoreset."""
+    """One step. In a batch, `real` is False for the filler step that follows an episode under next-step autoreset.
 
-    obs: Any
-    action: Any
-    reward: Any
-    done: Any
-    info: dict[str, Any]
-    real: Any
+    `info` is that of the step itself, also where same-step autoreset has moved it to "final_info".
+    """
+
+    obs: Value
+    action: Value
+    reward: Value
+    done: Value
+    info: Value
+    real: Value
 
 
-def play(env: Any, agent: Any, steps: int | None = None, seed: Any = None, update_every: int = 1) -> Iterator[Step]:
+def play(
+    env: AnyEnv, agent: Player, steps: int | None = None, seed: checks.Seed = None, update_every: int = 1
+) -> Iterator[Step]:
     """Reset `env` with `seed`, then yield `steps` steps of `agent`, or one episode if `steps` is None.
 
     The agent never learns from a filler step, forgets a problem when the next one starts, and forgets replaced arms.
     Rewards reach it every `update_every` steps and at the end; those of a past episode or a retired item never do.
     """
-    checks.integer("update_every", update_every)
+    every = checks.integer("update_every", update_every)
     counter = itertools.count(1) if steps is None else range(1, checks.integer("steps", steps, 0) + 1)
-    drive = _play_batch if isinstance(env, VectorEnv) else _play_one
-    return drive(env, agent, counter, steps is None, seed, update_every)
+    runs = _Batch(env, agent) if isinstance(env, VectorEnv) else _OneRun(env, agent)
+    return _play(runs, counter, steps is None, seed, every)
 
 
-def _play_one(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every: int) -> Iterator[Step]:
-    obs, _ = env.reset(seed=seed)
-    pending: list[Any] = []
-    done = False
+def _play(runs: "_OneRun | _Batch", counter: Iterable[int], once: bool, seed: Value, every: int) -> Iterator[Step]:
+    """The order of events, which `compare`'s compiled loop also keeps."""
+    runs.obs, _ = runs.env.reset(seed=seed)
     for t in counter:
-        if done:
-            obs, _ = env.reset()
-            pending.clear()
-            agent.reset()
-        action = agent.act(obs)
-        next_obs, reward, terminated, truncated, info = env.step(action)
-        done = terminated or truncated
-        pending.append((obs, action, reward))
+        step, retired = runs.step()
         if t % every == 0:
-            for feedback in pending:
-                agent.update(*feedback)
-            pending.clear()
-        if "replaced" in info and info["replaced"].any():
-            pending = [feedback for feedback in pending if not info["replaced"][feedback[1]]]
-            if hasattr(agent, "reset") and "arms" in inspect.signature(agent.reset).parameters:
-                agent.reset(arms=info["replaced"])
-        yield Step(obs, action, reward, done, info, True)
-        obs = next_obs
-        if done and once:
+            runs.deliver()
+        else:  # the agent may reuse its array of actions
+            obs, action, *rest = runs.pending[-1]
+            runs.pending[-1] = (obs, _copy(action), *rest)
+        if retired is not None:
+            runs.retire(retired)
+        yield step
+        if once and runs.finished:
             break
-    for feedback in pending:
-        agent.update(*feedback)
+    runs.deliver()
 
 
-def _play_batch(env: Any, agent: Any, counter: Any, once: bool, seed: Any, every: int) -> Iterator[Step]:
-    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-    obs, _ = env.reset(seed=seed)
-    real, lanes = np.ones(env.num_envs, bool), np.arange(env.num_envs)
-    finished, renewed = ~real, ~real
-    pending: list[Any] = []
+class _OneRun:
+    obs: Value
 
-    def deliver() -> None:
-        for *feedback, where in pending:
-            agent.update(*feedback, where=where)
-        pending.clear()
+    def __init__(self, env: Env, agent: Value) -> None:
+        self.env, self.agent, self.finished = env, agent, False
+        self.reuses_arrays = not isinstance(env, SeededEnv)
+        self.pending: list[tuple[Value, ...]] = []  # obs, action, reward
 
-    for t in counter:
-        if np.count_nonzero(renewed):
-            if mode is AutoresetMode.DISABLED:
-                obs, _ = env.reset(options={"reset_mask": renewed})
-            for *_, where in pending:
-                where &= ~renewed
-            agent.reset(where=renewed)
-        action = agent.act(obs)
-        next_obs, reward, terminated, truncated, info = env.step(action)
-        done = terminated | truncated
-        pending.append((obs, action, reward, real.copy()))
-        if t % every == 0:
-            deliver()
-        if "replaced" in info and info["replaced"].any():
-            for _, earlier, _, where in pending:
-                where &= ~info["replaced"][lanes, earlier]
-            agent.reset(arms=info["replaced"])
-        yield Step(obs, action, reward, done, info, real)
-        obs, renewed = next_obs, done
-        if mode is AutoresetMode.NEXT_STEP:
-            renewed, real = ~real, ~done
-        if once and np.logical_or(finished, done, out=finished).all():
-            break
-    deliver()
+    def step(self) -> tuple[Step, Mask | None]:
+        """The step, and any arms that were replaced after it."""
+        if self.finished:
+            self.obs, _ = self.env.reset()
+            self.pending.clear()
+            self.agent.reset()
+        obs = _copy(self.obs) if self.reuses_arrays else self.obs
+        action = self.agent.act(obs)
+        self.obs, reward, terminated, truncated, info = self.env.step(action)
+        self.finished = done = terminated or truncated
+        self.pending.append((obs, action, reward))
+        return Step(obs, action, reward, done, info, True), _if_any(info["replaced"]) if "replaced" in info else None
+
+    def deliver(self) -> None:
+        for obs, action, reward in self.pending:
+            self.agent.update(obs, action, reward)
+        self.pending.clear()
+
+    def retire(self, arms: Mask) -> None:
+        self.pending = [(obs, action, reward) for obs, action, reward in self.pending if not arms[action]]
+        if hasattr(self.agent, "reset") and "arms" in inspect.signature(self.agent.reset).parameters:
+            self.agent.reset(arms=arms)
+
+
+class _Batch:
+    obs: Value
+
+    def __init__(self, env: VectorEnv, agent: Value) -> None:
+        self.env, self.agent, self.finished = env, agent, False
+        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self.reuses_arrays = not isinstance(env, LaneVectorEnv)
+        self.pending: list[tuple[Value, ...]] = []  # obs, action, reward, where
+        self.real = np.ones(env.num_envs, bool)  # whether each copy's next step is no filler
+        self.has_fillers = False
+        self.renewing: Mask | None = None  # the copies whose next step is the first of a new episode, if any
+        self.ended = ~self.real  # whether it has ever ended one
+
+    def step(self) -> tuple[Step, Mask | None]:
+        if self.renewing is not None:
+            self._renew(self.renewing)
+        obs, real = _copy(self.obs) if self.reuses_arrays else self.obs, self.real
+        action = self.agent.act(obs)
+        self.obs, reward, terminated, truncated, info = self.env.step(action)
+        done = np.asarray(terminated | truncated)
+        if self.reuses_arrays:
+            reward = _copy(reward)
+        self.pending.append((obs, action, reward, real.copy()))
+        if self.has_fillers or np.count_nonzero(done):
+            self._note_ends(done)
+        if self.mode is AutoresetMode.SAME_STEP:
+            info = [one | one.get("final_info", {}) for one in info] if isinstance(info, list) else _with_finals(info)
+        return Step(obs, action, reward, done, info, real), self._replaced(info)
+
+    def _note_ends(self, done: Mask) -> None:
+        self.ended |= done
+        self.finished = bool(self.ended.all())
+        if self.mode is AutoresetMode.NEXT_STEP:
+            self.renewing, self.real, self.has_fillers = _if_any(~self.real), ~done, bool(done.any())
+        else:
+            self.renewing = done
+
+    def _renew(self, copies: Mask) -> None:
+        self.renewing = None
+        if self.mode is AutoresetMode.DISABLED:
+            self.obs, _ = self.env.reset(options={"reset_mask": copies.copy()})
+        for *_, where in self.pending:
+            where &= ~copies
+        self.agent.reset(where=copies)
+
+    def _replaced(self, info: Info | list[Info]) -> Mask | None:
+        if isinstance(info, dict):
+            return _if_any(info["replaced"]) if "replaced" in info else None
+        masks = {lane: np.asarray(one["replaced"]) for lane, one in enumerate(info) if "replaced" in one}
+        if not masks:
+            return None
+        nothing = np.zeros_like(next(iter(masks.values())))
+        return _if_any([masks.get(lane, nothing) for lane in range(len(info))])
+
+    def deliver(self) -> None:
+        for obs, action, reward, where in self.pending:
+            self.agent.update(obs, action, reward, where=where)
+        self.pending.clear()
+
+    def retire(self, arms: Mask) -> None:
+        for _, action, _, where in self.pending:
+            where &= ~arms[np.arange(len(arms)), action]
+        self.agent.reset(arms=arms)
+
+
+def _copy(value: Value) -> Value:
+    if isinstance(value, int | float):
+        return value
+    return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)
+
+
+def _if_any(flags: Value) -> Mask | None:
+    mask = np.asarray(flags, bool)
+    return mask if mask.any() else None
+
+
+def _with_finals(info: Info) -> Info:
+    return _merged(info, info["final_info"]) if "final_info" in info else info
+
+
+def _merged(info: Info, finals: Info) -> Info:
+    """A vector environment's `info`, with the entries of `finals` for the copies that their masks mark."""
+    merged = finals | info
+    for key in info.keys() & finals.keys():
+        if key.startswith("_"):
+            merged[key] = info[key] | finals[key]
+        elif isinstance(info[key], dict):
+            merged[key] = _merged(info[key], finals[key])
+        else:
+            merged[key], ended = _copy(info[key]), finals[f"_{key}"]
+            merged[key][ended] = finals[key][ended]
+    return merged

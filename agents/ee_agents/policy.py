@@ -1,197 +1,184 @@
 """`Policy`: an agent whose few compiled rules serve one env, a batch, the fused `compare` and the GPU."""
 
-import warnings
-from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import ClassVar, Self
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ee_agents.engine import calls
-from ee_agents.engine.choosers import Chooser, make_chooser
-from ee_agents.engine.prober import Prober
-from ee_agents.engine.rules import Rules
-from ee_gym import checks
-from ee_gym.kernels.structs import Bindable, Pinned, is_field
+from ee_agents.agent import Action, Agent
+from ee_agents.engine.choosers import tile_size
+from ee_agents.engine.driver import BUSY, Driver
+from ee_agents.lock import HAS_GIL
+from ee_gym import checks, storage
+from ee_gym.arrays import Floats, Mask
+from ee_gym.compiler.fingerprint import reads
+from ee_gym.compiler.structs import Constant, pinned
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.maths import Int, Real
+from ee_gym.kernels.random import Noise
+from ee_gym.state import ARM, LANE
+from ee_gym.task import INCOMPARABLE, REWARD_KINDS, Unsuitable
 
-SAMPLES = 10_000  # behind `probabilities`, where there is no closed form
-_INTS, _FLAGS = numba.int64[::1], numba.boolean[::1]
-_WHOLE_LANES = np.zeros((0, 0), bool)
 _INT_TYPES, _REAL_TYPES = {int, np.int64, np.int32}, {float, int, bool, np.float64, np.float32, np.int64}
 
 
-class Policy(Bindable, Rules):
-    """Subclass this and write the `Rules`; the `Agent` interface follows from them."""
+class Policy(Agent):
+    """A policy plays the arm with the highest `score`, and ties are broken uniformly.
 
-    def __init__(self, env: Any, seed: Any = None) -> None:
+    Its rules are compiled. Each concerns one lane, that is one of many independent runs, and sees the object's public
+    arrays and numbers as attributes of `self`. They write only to arrays from `per_arm` and `per_lane`. They may call
+    other methods and `@kernel` functions, and may not allocate. `arm` and `lane` are unsigned. Only the first three
+    are required.
+
+    Each episode starts with the state as `__init__` left it, and `forget` on each arm.
+    """
+
+    compiled_methods: ClassVar[tuple[str, ...]] = (
+        "score",
+        "learn",
+        "forget",
+        "exploration",
+        "untried",
+        "see",
+        "played",
+    )
+    randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
+    contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
+    counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`
+    _reserved = (*Agent._reserved, "n_features", "tile", "order", "_opening")
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__(name)
+        code = cls.score.__code__
+        cls.randomised |= any(reads(code, noise) for noise in code.co_varnames[4 : code.co_argcount])
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
-        self._single, self._begun = self.task.copies is None, False
+        for rule in self.compiled_methods[:3]:
+            if getattr(type(self), rule) is getattr(Policy, rule):
+                raise TypeError(f"{type(self).__name__} must define {rule}()")
+        if self.contextual and not self.task.n_features:
+            raise Unsuitable(f"{self.name} needs features, and this task has none: see ContextualBandit-v0")
+        features = self.task.n_features if self.contextual else 0
+        self.n_features = Constant(checks.integer("the number of features", features, 0, checks.MAX_FEATURES))
+        self.tile = tile_size(self.n_arms, self.lanes, self.n_features)
+        self.order = self._declared.order = "C" if self.tile > 1 else "F"  # of arrays indexed [arm, lane]
+        self._opening = self._declared.add((self.n_arms,), (ARM, LANE), np.uint32, "policy.opening", restarts=False)
+        self._reward_range, self._reward_advice = (-checks.MAX_REWARD, checks.MAX_REWARD), ""
+        self._begun = False
 
-    def act(self, obs: Any = None, mask: Any = None) -> Any:
-        if self.n_features:
-            self._take_features(obs)
-        if mask is not None:
-            return self._masked(self._bound_chooser, mask, lambda: Policy.act(self, obs))
-        if self._single:
-            arm = self._bound_act_one()
-            if arm < 0:
-                self._complain(arm)
-                return int(self._bound_chooser.arms[0])
-            return arm
-        arms = np.empty(self.lanes, np.int64)
-        if status := self._bound_act(arms):
-            self._complain(status)
-        return arms
+    # The rules
 
-    def _complain(self, status: int) -> None:
-        if status == calls.BROKEN:
-            self.fail_on_nan()
-        warnings.warn(
-            f"{self.name} has acted past its episode's {self.task.horizon} steps, and may be carrying its beliefs into "
-            "a new problem. Call reset() between episodes, or drive it with ee_agents.play.",
-            stacklevel=3,
-        )
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        """How good the arm looks at step `t`, counted from 0. `noise` is this arm's own, for one draw."""
+        raise NotImplementedError
 
-    def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
-        if self.n_features:
-            self._take_features(obs)
-        if where is None and self._single and type(action) in _INT_TYPES and type(reward) in _REAL_TYPES:
-            try:
-                if self._bound_update_one(action, reward):
-                    return
-            except OverflowError:  # an int past 64 bits, which is named below
-                pass
-        arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
-        if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":
-            raise ValueError(f"reward must be numbers of shape {self.task.shape}, not {reward!r}")
-        rewards = np.ascontiguousarray(rewards, np.float64)
-        if (lane := self._bound_update(arms, rewards, self.check_where(where))) >= 0:
-            checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
-            checks.number(f"{self.name}'s reward", rewards[lane].item(), self.lowest, self.highest)
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        """Take in one reward."""
+        raise NotImplementedError
 
-    def reset(self, where: Any = None, arms: Any = None) -> None:
-        lanes, forgotten = self.check_where(where), _WHOLE_LANES if arms is None else self.check_arms(arms)
-        self._begin()
-        if arms is None:
-            self.episodes[lanes & (self.t > 0)] += 1  # a reset before the first act leaves the random stream alone
-            self.t[lanes] = 0
-            for values, initial in zip(self._lane_state, self._initial, strict=True):
-                np.copyto(values, initial, where=lanes)
-        self._bound_reset(lanes, forgotten)
+    def forget(self, arm: Int, lane: Int) -> None:
+        """Return an arm to the state of one never tried. Every arm gets this before an episode."""
+        raise NotImplementedError
 
-    def probabilities(self, obs: Any = None, mask: Any = None) -> NDArray[np.float64]:
+    def exploration(self, t: Int) -> Real:
+        """The probability of ignoring the scores at step `t`, and choosing uniformly."""
+        return 0.0
+
+    def untried(self, arm: Int, lane: Int) -> bool:
+        """True only if the arm's score is infinite, which lets it be played without scoring the others."""
+        return False
+
+    def see(self, lane: Int, features: NDArray[np.floating]) -> None:
+        """Take in the features that the next `score` or `learn` is about. It runs before any arm is scored."""
+
+    def played(self, arm: Int, lane: Int, allowed: Mask) -> None:
+        """Note which of the `allowed` arms has just been chosen."""
+
+    # For `__init__`, and for plain Python
+
+    def chances_of_best(self, allowed: Mask) -> Floats | None:
+        """Each arm's chance of the highest score, shaped (lanes, arms), where this class's `score` has a closed form."""
+        return None
+
+    def require_unit_rewards(self, advice: str = "") -> None:
+        """Declare that the formula holds only for rewards within [0, 1]. `advice` is for someone with others."""
+        self._reward_range, self._reward_advice = (0.0, 1.0), advice
+        if self.task.reward_kind and self.task.reward_kind in ("gaussian", *INCOMPARABLE):
+            raise Unsuitable(
+                f"{self.name} needs rewards within [0, 1], and these are {REWARD_KINDS[self.task.reward_kind]}. "
+                "ee_gym.wrappers.RankReward turns any rewards into such ranks"
+            )
+
+    def require_horizon(self, horizon: int | None) -> int:
+        """`horizon` if it is given, and otherwise the environment's."""
+        if horizon is None and self.task.horizon is None:
+            raise Unsuitable(f"{self.name} needs to know the number of pulls: pass horizon=")
+        return checks.horizon("horizon", self.task.horizon if horizon is None else horizon)
+
+    # The `Agent` interface
+
+    def act(self, obs: ArrayLike | None = None, mask: ArrayLike | None = None) -> Action:
+        driver = self._shortcut
+        if driver and mask is None:
+            arm = driver.act_one(False)
+            if arm >= 0:
+                return arm
+            if arm != BUSY:
+                return driver.arm_despite(arm)
+        with self._one_at_a_time:
+            return self._driver.act(obs, mask)
+
+    def update(
+        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
+    ) -> None:
+        driver, scalars = self._shortcut, where is None and type(action) in _INT_TYPES and type(reward) in _REAL_TYPES
+        try:
+            if driver and scalars and driver.update_one(action, reward, False):
+                return
+            with self._one_at_a_time:
+                self._driver.update(obs, action, reward, where, scalars)
+        except OverflowError:
+            raise ValueError(f"action and reward must fit 64 bits, not {action!r} and {reward!r}") from None
+
+    def reset(self, where: ArrayLike | None = None, arms: ArrayLike | None = None) -> None:
+        lanes = self.check_where(where)
+        with self._one_at_a_time:
+            if arms is None:
+                self._driver.restart(lanes)
+            else:
+                self._driver.forget(lanes, self.check_arms(arms))
+
+    def probabilities(self, obs: ArrayLike | None = None, mask: ArrayLike | None = None) -> Floats:
         """Exact where the policy has a closed form. Otherwise from 10,000 samples, and never quite zero."""
-        if self.n_features:
-            self._take_features(obs)
-        self._begin()
-        allowed = self.check_mask(mask)
-        even = allowed / allowed.sum(1, keepdims=True)
-        rates = np.array([[min(float(self.exploration(t)), 1.0)] for t in self.t.tolist()])
-        wins, opened = np.zeros((2, *even.shape))
-        count, prober = self._bound_count_wins
-        self._masked(prober, allowed, lambda: count(self.samples_needed(), wins, opened))
-        if prober.broken[0]:
-            self.fail_on_nan()
-        chosen = opened + np.maximum(1 - opened.sum(1, keepdims=True), 0) * self.chances_of_best(wins, even)
-        return (rates * even + (1 - rates) * chosen).reshape(*self.task.shape, -1)
+        with self._one_at_a_time:
+            return self._driver.probabilities(obs, self.check_mask(mask)).reshape(*self.task.shape, -1)
 
-    def samples_needed(self) -> int:
-        return SAMPLES if self.randomised else 1
-
-    def chances_of_best(self, wins: NDArray[np.float64], even: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Each arm's chance of the highest score, from its `wins` in the samples and its share of a uniform choice."""
-        return (wins + self.randomised * even) / (self.samples_needed() + self.randomised)
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        self._begin()
+    def state(self) -> dict[str, np.ndarray]:
+        self._driver  # noqa: B018  # which begins the first episode
         return super().state()
 
-    def changes(self) -> dict[str, Any]:
-        built = vars(type(self)(self.task, 0, **self.options))
-        numbers = {name: value for name, value in vars(self).items() if is_field(name, value) and not np.ndim(value)}
-        return {name: value for name, value in numbers.items() if value != built.get(name)}
+    def _check_fit(self, loaded: Self, path: storage.PathLike) -> None:
+        if loaded.n_features != self.n_features:
+            raise ValueError(
+                f"{path} was saved with n_features={loaded.n_features}, and this agent has {self.n_features}"
+            )
 
-    def fail_on_nan(self) -> NoReturn:
-        self._unbind()
-        raise ValueError(f"{self.name} gave an arm a score of NaN: check its formula, for untried arms too")
-
-    def _masked(self, chooser: Chooser, mask: Any, call: Any) -> Any:
-        chooser.allowed[:], chooser.masked[0] = self.check_mask(mask), True
-        try:
-            return call()
-        finally:
-            chooser.allowed[:], chooser.masked[0] = True, False
-
-    def _take_features(self, obs: Any) -> None:
-        values = np.asarray(obs)
-        if values.shape[:-1] != self.task.shape or not values.ndim or values.shape[-1] < self.n_features:
-            wanted = (*self.task.shape, self.n_features)
-            raise ValueError(f"{self.name} needs an observation of shape {wanted}, not {values.shape}")
-        self.features[:] = values[..., : self.n_features]
-        if not self._bound_features_fit():
-            checks.array("obs", np.reshape(values, (self.lanes, -1))[:, : self.n_features], 2)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Compiled code holds the old value, so it must be bound again."""
-        if name in self.settled and name in vars(self):
-            if value == vars(self)[name]:
-                return
-            raise AttributeError(f"{self.name}'s {name} is settled when it is built, and cannot be set again")
-        super().__setattr__(name, value)
-        if name[0] != "_" and vars(self).get("_begun"):
-            self._unbind()
-
-    def _unbind(self) -> None:
-        for name in [name for name in vars(self) if name.startswith("_bound")]:
-            del vars(self)[name]
-
-    def _begin(self) -> None:
-        """Start the first episode. This cannot happen in `__init__`, before a subclass has made its arrays."""
+    @pinned
+    def _driver(self) -> Driver:
+        """The first episode begins on first use, so that building a policy compiles nothing."""
+        if self._arguments is None:  # `__init__` is warming it up
+            self.apply_parameters()
+            self._declared.seal(self)
+        driver = Driver(self)
         if not self._begun:
-            self._initial = [values.copy() if values.any() else values.dtype.type(0) for values in self._lane_state]
-            self._bound_reset(self.check_where(None), _WHOLE_LANES)
+            driver.begin(self.check_where(None))
             self._begun = True
+        if HAS_GIL and self.task.copies is None and not self.contextual:
+            vars(self)["_shortcut"] = driver
+        return driver
 
-    def _bind(self, function: Any, *types: Any) -> Any:
-        self._begin()
-        return self._bound_state.bind(function, *types)
-
-    @cached_property
-    def _bound_chooser(self) -> Chooser:
-        return make_chooser(self)
-
-    @cached_property
-    def _bound_state(self) -> Pinned:
-        return Pinned(self.struct(), self._bound_chooser.struct())
-
-    @cached_property
-    def _bound_reset(self) -> Any:
-        return self._bound_state.bind(calls.reset, _FLAGS, numba.boolean[:, ::1])
-
-    @cached_property
-    def _bound_act(self) -> Any:
-        # A batch takes one filler step after its episode.
-        return partial(self._bind(calls.act, numba.int64, _INTS), self.task.horizon + 1 if self.task.horizon else -1)
-
-    @cached_property
-    def _bound_act_one(self) -> Any:
-        return partial(self._bind(calls.act_one, numba.int64), self.task.horizon or -1)
-
-    @cached_property
-    def _bound_update(self) -> Any:
-        return self._bind(calls.update, _INTS, numba.float64[::1], _FLAGS)
-
-    @cached_property
-    def _bound_update_one(self) -> Any:
-        return self._bind(calls.update_one, numba.int64, numba.float64)
-
-    @cached_property
-    def _bound_features_fit(self) -> Any:
-        return self._bind(calls.features_fit)
-
-    @cached_property
-    def _bound_count_wins(self) -> tuple[Any, Chooser]:
-        prober = Prober(self)
-        state = Pinned(self.struct(), prober.struct())
-        return state.bind(calls.count_wins, numba.int64, numba.float64[:, ::1], numba.float64[:, ::1]), prober
+    @pinned
+    def _shortcut(self) -> Driver | None:
+        """The driver, where `act` and `update` are each one compiled call, which costs less than taking the lock."""
+        return None

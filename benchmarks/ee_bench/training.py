@@ -8,17 +8,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from ee_agents.rl import Layout
-from ee_agents.task import Task
-from ee_bench.comparison.venue import Venue
+from ee_bench.comparison.experiment import Experiment
+from ee_bench.comparison.suites import BanditSuite, RetrievalSuite
+from ee_bench.report.figure import save_figure, style
 from ee_gym import checks, storage
+from ee_gym.arrays import Floats
+from ee_gym.describing import task_of
+from ee_gym.env import Info
 from ee_gym.sb3 import VecAdapter
 
 # isort: split
 from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from ee_agents.rl import library
+from ee_agents.rl import algorithms
 from ee_agents.rl.checkpoint import Checkpoint, default_activation
 from ee_agents.rl.networks import actor_of
 
@@ -32,18 +40,18 @@ MAX_STAGGER = 100_000
 _ACTOR_CRITIC = {"gamma": 1.0, "gae_lambda": 0.2, "ent_coef": 0.02, "normalize_advantage": True}
 _EXPLORATION = {"exploration_fraction": 0.3, "exploration_final_eps": 0.02}
 LEARNING_RATE, SHORT_RUN_RATE = 3e-3, 1e-2
-BANDIT: dict[str, dict[str, Any]] = {
+BANDIT: dict[str, dict[str, float]] = {
     "ppo": _ACTOR_CRITIC | {"n_steps": 64, "batch_size": 2048, "n_epochs": 1},
     "a2c": _ACTOR_CRITIC | {"n_steps": 16},
     "dqn": _EXPLORATION | {"gamma": 0.9, "batch_size": 512, "train_freq": 2, "target_update_interval": 8192},
 }
 # An MLP has to learn about each arm separately, and does so sooner with a nearer view and more steps of the optimizer.
-BANDIT_MLP: dict[str, dict[str, Any]] = {
+BANDIT_MLP: dict[str, dict[str, float]] = {
     "ppo": {"gamma": 0.9, "ent_coef": 0.005, "n_steps": 32, "batch_size": 1024, "n_epochs": 3},
     "a2c": {"gamma": 0.9, "ent_coef": 0.005, "n_steps": 4},
     "dqn": {},
 }
-RETRIEVAL: dict[str, dict[str, Any]] = {
+RETRIEVAL: dict[str, dict[str, float]] = {
     "ppo": {"gamma": 0.95, "gae_lambda": 1.0, "n_steps": 100, "batch_size": 200, "n_epochs": 4},
     "a2c": {"gamma": 0.95, "gae_lambda": 1.0, "n_steps": 50, "normalize_advantage": True},
     "dqn": _EXPLORATION
@@ -64,12 +72,8 @@ class Trained:
         """Write the checkpoint that `ppo:checkpoint=path` plays."""
         self.checkpoint.save(path)
 
-    def plot(self, path: storage.PathLike | None = None) -> Any:
+    def plot(self, path: storage.PathLike | None = None) -> Figure:
         """The learning curve as a matplotlib figure, also written to `path` if that is given."""
-        from matplotlib.figure import Figure
-
-        from ee_bench.report.figure import save_figure
-
         figure, settings = Figure((6.4, 4), layout="constrained"), self.checkpoint.settings
         axes = figure.subplots()
         self.draw(axes, 0)
@@ -78,12 +82,8 @@ class Trained:
             save_figure(figure, path)
         return figure
 
-    def draw(self, axes: Any, index: int, label: str | None = None) -> None:
+    def draw(self, axes: Axes, index: int, label: str | None = None) -> None:
         """Add the learning curve to `axes`, in the `index`-th line style."""
-        from matplotlib.ticker import EngFormatter
-
-        from ee_bench.report.figure import style
-
         axes.plot(*self.curve.T, label=label, marker="o" if len(self.curve) < 10 else "", **style(index))
         axes.set(xlabel="training steps", ylabel=f"{self.measure} per episode, while training")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -101,7 +101,7 @@ def train(
     n_envs: int | None = None,
     settings: dict[str, Any] | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **options: Any,
+    **options: object,
 ) -> Trained:
     """Train "ppo", "a2c" or "dqn" on the rewards of the environment `env`, which takes `options`.
 
@@ -111,63 +111,81 @@ def train(
         steps: over all copies, rounded up to whole rollouts. By default, a minute or two of one core.
         network: "shared" across arms, which is the default where the observation allows it, or "mlp".
         n_envs: how many copies of the environment play at once.
-        settings: hyperparameters under the library's names. The learning rate falls linearly to zero.
+        settings: hyperparameters under SB3's names. The learning rate falls linearly to zero.
         progress: called now and then with the steps just taken and the total.
     """
-    checks.choice("algorithm", algorithm, library.ALGORITHMS)
+    checks.choice("algorithm", algorithm, algorithms.ALGORITHMS)
     seed = checks.integer("seed", seed, 0, 2**31 - 1)
-    venue = Venue(env, options)
-    if venue.pays_gains and options.get("log") is not None:
+    experiment = Experiment(env, options)
+    if isinstance(experiment.suite, RetrievalSuite) and options.get("log") is not None:
         if options.get("regret"):
             raise ValueError("a log's regret is measured on its test clicks, which a policy must not be trained on")
-        venue.options = venue.options | {"regret": False}
-    single = venue.make()
-    layout, task = Layout.of(single), Task.of(single)
+        experiment.options["regret"] = False
+    experiment.sample.close()
+    layout = Layout.of(experiment.task)
     network = layout.network(network)
-    if venue.name == "Bandit-v0" and network == "shared" and "horizon" not in options:
-        venue = Venue(env, options | {"horizon": SHORT_HORIZON})
-    steps = checks.integer("steps", _default_steps(venue, layout) if steps is None else steps, 1, 10**12)
-    n_envs = checks.integer("n_envs", _default_copies(venue, steps) if n_envs is None else n_envs, 1, 2**16)
-    settings = library.check_settings(algorithm, _defaults(algorithm, network, venue, steps, n_envs) | (settings or {}))
+    if experiment.name == "Bandit-v0" and network == "shared" and "horizon" not in options:
+        experiment = Experiment(env, options | {"horizon": SHORT_HORIZON})
+    steps = checks.integer("steps", _default_steps(experiment, layout) if steps is None else steps, 1, 10**12)
+    n_envs = checks.integer("n_envs", _default_copies(experiment, steps) if n_envs is None else n_envs, 1, 2**16)
+    settings = algorithms.check_settings(
+        algorithm, _defaults(algorithm, network, experiment, steps, n_envs) | (settings or {})
+    )
     rollout = n_envs * settings["train_freq" if algorithm == "dqn" else "n_steps"]
     steps = math.ceil(steps / rollout) * rollout
 
     started, rate = time.process_time(), settings["learning_rate"]
-    copies = (_Staggered if venue.problem else _Paired if venue.pays_gains else _Copies)(venue, n_envs, steps, progress)
+    copies = _COPIES.get(type(experiment.suite), _Copies)(experiment, n_envs, steps, progress)
     copies.seed(FIRST_SEED + (seed << 32))
     copies.action_space.seed(seed)
     scaled = VecNormalize(copies, norm_obs=False, gamma=settings["gamma"])
-    # The library counts a rollout as done before it learns from it, so the last would otherwise get a rate of zero.
+    # SB3 counts a rollout as done before it learns from it, so the last would otherwise get a rate of zero.
     falling = settings | {"learning_rate": lambda left: rate * min(left + rollout / steps, 1)}
-    with library.isolated(seed):
-        model = library.build(algorithm, scaled, layout, network, falling)
-        with contextlib.closing(copies), library.converging(model.policy, rate):
-            model.learn(steps, log_interval=None)
+    with algorithms.isolated(seed):
+        model = algorithms.build(algorithm, scaled, layout, network, falling)
+        with contextlib.closing(copies), algorithms.converging(model.policy, rate):
+            model.learn(steps, log_interval=steps + 1)
     weights = {name: values.numpy() for name, values in actor_of(model.policy).state_dict().items()}
-    record: dict[str, Any] = {"algorithm": algorithm, "network": network, "layout": layout}
+    record: dict[str, object] = {"algorithm": algorithm, "network": network, "layout": layout}
     record |= {"activation": default_activation(algorithm)}
-    record |= {"steps": model.num_timesteps, "env": venue.name, "horizon": venue.horizon, "rewards": task.reward_kind}
-    record |= {"actions": list(venue.action_names), "seed": seed, "n_envs": n_envs, "hyperparameters": settings}
+    record |= {
+        "steps": model.num_timesteps,
+        "env": experiment.name,
+        "horizon": experiment.horizon,
+        "rewards": experiment.task.reward_kind,
+    }
+    record |= {
+        "actions": list(experiment.task.action_names),
+        "seed": seed,
+        "n_envs": n_envs,
+        "hyperparameters": settings,
+    }
     measure = "reward" if copies.regret is None else "regret"
     return Trained(Checkpoint(record, weights), np.array(copies.curve), measure, time.process_time() - started)
 
 
-def _default_steps(venue: Venue, layout: Layout) -> int:
-    if venue.problem is None:
+def _is_bandit(experiment: Experiment) -> bool:
+    return isinstance(experiment.suite, BanditSuite)
+
+
+def _default_steps(experiment: Experiment, layout: Layout) -> int:
+    if not _is_bandit(experiment):
         return 12_000
     return 40_000_000 // max(layout.n_arms, 10)
 
 
-def _default_copies(venue: Venue, steps: int) -> int:
+def _default_copies(experiment: Experiment, steps: int) -> int:
     """Fewer in a short run, which still needs its hundred or so updates."""
-    return 4 if venue.problem is None else int(np.clip(2 ** (steps // 2048).bit_length() // 2, 8, 256))
+    if not _is_bandit(experiment):
+        return 4
+    return int(np.clip(2 ** (steps // 2048).bit_length() // 2, 8, 256))
 
 
-def _defaults(algorithm: str, network: str, venue: Venue, steps: int, n_envs: int) -> dict[str, Any]:
-    settings = {"learning_rate": LEARNING_RATE} | (RETRIEVAL if venue.problem is None else BANDIT)[algorithm]
+def _defaults(algorithm: str, network: str, experiment: Experiment, steps: int, n_envs: int) -> dict[str, float]:
+    settings = {"learning_rate": LEARNING_RATE} | (BANDIT if _is_bandit(experiment) else RETRIEVAL)[algorithm]
     if algorithm == "dqn":
         settings |= {"buffer_size": min(steps + n_envs, 200_000), "learning_starts": steps // 100}
-    if venue.problem is not None:
+    if _is_bandit(experiment):
         if network == "mlp":
             settings |= BANDIT_MLP[algorithm]
         elif steps <= 2_000_000:
@@ -182,24 +200,27 @@ class _Copies(VecAdapter):
 
     staggered = False
 
-    def __init__(self, venue: Venue, n_envs: int, steps: int, progress: Callable[[int, int], None] | None) -> None:
-        super().__init__(venue.make_vec(n_envs))
-        self.horizon, self.steps, self.progress = venue.horizon, steps, progress
+    def __init__(
+        self, experiment: Experiment, n_envs: int, steps: int, progress: Callable[[int, int], None] | None
+    ) -> None:
+        super().__init__(experiment.make_vec(n_envs))
+        self.horizon, self.steps, self.progress = experiment.horizon, steps, progress
         # Copies that are not staggered are all at one stage, so each point must cover whole episodes.
-        unit = n_envs * (1 if self.staggered else venue.horizon)
+        unit = n_envs * (1 if self.staggered else experiment.horizon)
         self.stretch = math.ceil(steps / POINTS / unit) * unit
         self.curve: list[tuple[int, float]] = []
-        self.regret: Any = None  # the last step's, where the environment reports it
+        self.regret: Floats | None = None  # the last step's, where the environment reports it
         self.taken, self.total = 0, 0.0
 
     def teach(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
         return rewards
 
-    def _infos(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+    def _infos(self, info: Info | list[Info]) -> list[Info]:
+        assert isinstance(info, dict)
         self.regret = info.get("regret")
         return super()._infos({})
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = super().step_wait()
         self.total += float((rewards if self.regret is None else self.regret).sum())
         self.taken += self.num_envs
@@ -217,10 +238,10 @@ class _Staggered(_Copies):
 
     staggered = True
 
-    def reset(self) -> Any:
+    def reset(self) -> np.ndarray:
         obs, span = super().reset(), min(self.horizon, MAX_STAGGER)
         starts, rng = np.arange(self.num_envs) * span // self.num_envs, self.action_space.np_random
-        arms = Task.of(self.env).n_arms
+        arms = task_of(self.env).n_arms
         for t in range(1, span):
             obs, *_ = self.env.step(rng.integers(arms, size=self.num_envs))
             if t in starts:
@@ -234,9 +255,9 @@ class _Paired(_Copies):
     Worlds differ far more than recipes do. A gain is in held-out quality, or without regret is the reward.
     """
 
-    before: Any = 1.0
+    before: Floats | float = 1.0
 
-    def seed(self, seed: int | None = None) -> Any:
+    def seed(self, seed: int | None = None) -> list[int | None]:
         self._seeds = [seed] * self.num_envs
         return self._seeds
 
@@ -244,3 +265,6 @@ class _Paired(_Copies):
         if self.regret is not None:
             rewards, self.before = self.before - self.regret, np.where(dones, 1.0, self.regret)
         return (rewards - rewards.mean() * (self.num_envs > 1)).astype(np.float32)
+
+
+_COPIES: dict[type, type[_Copies]] = {BanditSuite: _Staggered, RetrievalSuite: _Paired}

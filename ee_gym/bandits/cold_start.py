@@ -1,10 +1,10 @@
 """ColdStartBandit-v0: items retire, and new ones take their places."""
 
 import numpy as np
-from numpy import uint64
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
+from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import Noise, below, part, uniform, word
 
@@ -17,21 +17,12 @@ class ColdStart(Problem):
     This is the setting of Chapelle and Li (2011), who use `n_arms=10, prior=(4, 4)`.
     """
 
-    lineup = (
-        *("random", "greedy", "epsilon-greedy:epsilon=0.1", "ucb", "kl-ucb"),
-        *("thompson", "thompson:alpha=2,beta=98"),
-    )
-    default_runs = 64
-
     def __init__(
         self, n_arms: int = 20, horizon: int = 100_000, turnover: float = 0.001, prior: tuple[float, float] = (2, 98)
     ) -> None:
         super().__init__(n_arms, horizon, prior=prior)
-        self.turnover = checks.number("turnover", turnover, 0, 1)
-
-    def allocate(self, lanes: int, order: str) -> None:
-        super().allocate(lanes, order)
-        self.newcomer = np.full(lanes, -1)
+        self.turnover = checks.probability("turnover", turnover)
+        self.newcomer = self.per_lane(np.int64)
 
     def start(self, lane: Int, noise: Noise) -> None:
         for arm in range(uint64(self.n_arms)):

@@ -1,18 +1,18 @@
 """ContextualBandit-v0: the best arm depends on features that the agent sees first."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy import uint64
+from numpy.typing import ArrayLike, NDArray
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
+from ee_gym.compiler.structs import Constant
+from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import HALF, Int, exp, fma
 from ee_gym.kernels.random import Noise, below, normal, part, uniform, word
-from ee_gym.kernels.structs import Constant
-
-MAX_FEATURES = 4096
+from ee_gym.state import ARM, LANE, ROW
 
 
 class Contextual(Problem):
@@ -24,8 +24,6 @@ class Contextual(Problem):
     row, the arms are the distinct labels in sorted order, and the row's own label pays 1.
     """
 
-    lineup = ("random", "epsilon-greedy", "thompson", "ucb", "linucb", "linear-thompson")
-    default_runs = 200
     default_observation = "none"
 
     def __init__(
@@ -35,34 +33,37 @@ class Contextual(Problem):
         n_features: int | None = None,
         reward: str | None = None,
         noise: float | None = None,
-        features: Any = None,
-        labels: Any = None,
+        features: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
     ) -> None:
-        self.deal: Any
+        self.deal: Callable[[Int, Noise], None]
         if features is None and labels is None:
-            linear = checks.choice("reward", reward or "linear", ("linear", "logistic")) == "linear"
-            super().__init__(10 if n_arms is None else n_arms, horizon, "gaussian" if linear else "bernoulli", noise)
-            self.n_features = checks.integer("n_features", 10 if n_features is None else n_features, 1, MAX_FEATURES)
-            self.n_features = self.n_weights = Constant(self.n_features)
-            self.feature_bound = math.sqrt(3 / self.n_features)
-            self.mean_bound *= self.feature_bound * self.n_features
-            self.deal = self._deal_linear if linear else self._deal_logistic
-            return
-        if features is None or labels is None:
+            self._simulate(10 if n_arms is None else n_arms, horizon, n_features, reward or "linear", noise)
+        elif features is None or labels is None:
             raise ValueError("a data set needs both features and labels")
-        if any(option is not None for option in (n_arms, n_features, reward, noise)):
+        elif any(option is not None for option in (n_arms, n_features, reward, noise)):
             raise ValueError("features and labels settle n_arms, n_features, reward and noise: leave those out")
+        else:
+            self._use_data(horizon, features, labels)
+        self.weights = self._declared.add((self.n_arms, self.n_weights), (LANE, ARM, ROW), np.float32)
+
+    def _simulate(self, n_arms: int, horizon: int, n_features: int | None, reward: str, noise: float | None) -> None:
+        linear = checks.choice("reward", reward, ("linear", "logistic")) == "linear"
+        size = checks.integer("n_features", 10 if n_features is None else n_features, 1, checks.MAX_FEATURES)
+        super().__init__(n_arms, horizon, "gaussian" if linear else "bernoulli", noise, n_features=size)
+        self.n_features = self.n_weights = Constant(size)
+        self.feature_bound = math.sqrt(3 / size)
+        self.mean_bound *= self.feature_bound * size
+        self.deal = self._deal_linear if linear else self._deal_logistic
+
+    def _use_data(self, horizon: int, features: ArrayLike, labels: ArrayLike) -> None:
         self.rows = checks.array("features", features, 2).astype(np.float32)
         self.classes, self.labels = _encode(labels, len(self.rows))
-        super().__init__(len(self.classes), horizon)
-        self.n_features = checks.integer("the number of features", self.rows.shape[1], 1, MAX_FEATURES)
+        size = checks.integer("the number of features", self.rows.shape[1], 1, checks.MAX_FEATURES)
+        super().__init__(len(self.classes), horizon, n_features=size)
         self.n_weights = Constant(0)
         self.feature_bound = float(np.abs(self.rows).max()) or 1.0
         self.deal = self._deal_row
-
-    def allocate(self, lanes: int, order: str) -> None:
-        super().allocate(lanes, order)
-        self.weights = checks.zeros((lanes, self.n_arms, self.n_weights), np.float32)
 
     def start(self, lane: Int, noise: Noise) -> None:
         for arm in range(self.n_arms):
@@ -75,10 +76,10 @@ class Contextual(Problem):
 
     def _deal_linear(self, lane: Int, noise: Noise) -> None:
         for j in range(uint64(self.n_features)):
-            self.features[lane, j] = (uniform(part(noise, j)) - HALF) * np.float32(2 * self.feature_bound)
+            self.features[lane, j] = (uniform(part(noise, j)) - HALF) * float32(2 * self.feature_bound)
         self.features[lane, 0] = self.feature_bound / math.sqrt(3)
         for arm in range(uint64(self.n_arms)):
-            total = np.float32(0)
+            total = float32(0)
             for j in range(uint64(self.n_features)):
                 total = fma(self.weights[lane, arm, j], self.features[lane, j], total)
             self.means[arm, lane] = total
@@ -96,7 +97,7 @@ class Contextual(Problem):
             self.means[arm, lane] = arm == self.labels[row]
 
 
-def _encode(labels: Any, rows: int) -> tuple[list[Any], Any]:
+def _encode(labels: ArrayLike, rows: int) -> tuple[list[object], NDArray[np.intp]]:
     """The distinct labels, and each row's place among them."""
     given = np.asarray(labels)
     if given.shape != (rows,):

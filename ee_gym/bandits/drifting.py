@@ -1,13 +1,10 @@
 """DriftingBandit-v0: the means change during the episode."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy import uint64
+from collections.abc import Callable, Sequence
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
+from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import Noise, part, uniform
 
@@ -20,12 +17,6 @@ class Drifting(Problem):
     with a row for each step; with a longer `horizon`, each row lasts an equal share of it. Regret is measured against
     the best arm of each step.
     """
-
-    lineup = (
-        *("random", "exp3", "thompson", "discounted-thompson", "sliding-window-thompson"),
-        *("ucb", "discounted-ucb", "sliding-window-ucb"),
-    )
-    default_runs = 300
 
     def __init__(
         self,
@@ -46,15 +37,12 @@ class Drifting(Problem):
         super().__init__(
             columns if n_arms is None else n_arms, rows if horizon is None else horizon, reward, noise, prior
         )
-        self.period = checks.integer("period", period, 1, checks.MAX_HORIZON)
+        self.period = checks.horizon("period", period)
         moves = {"gradual": self._glide, "abrupt": self._jump}
-        self.move: Any = moves[checks.choice("drift", drift, moves)]
+        self.move: Callable[[Int, Int, Noise], None] = moves[checks.choice("drift", drift, moves)]
         if means is not None:
             self.table, self.move = self.check_means(means, 2), self._follow_table
-
-    def allocate(self, lanes: int, order: str) -> None:
-        super().allocate(lanes, order)
-        self.goal, self.slope = np.zeros_like(self.means), np.zeros_like(self.means)
+        self.goal, self.slope = self.per_arm(), self.per_arm()
 
     def start(self, lane: Int, noise: Noise) -> None:
         for arm in range(uint64(self.n_arms)):

@@ -1,22 +1,21 @@
-"""A batch of episodes in progress: their clocks, their random keys and what the player has been shown."""
+"""A batch of episodes in progress, as an environment shows them: their clocks and their observations."""
 
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Box
-from numpy import float32, uint64
 
 from ee_gym import checks
-from ee_gym.bandits.problem import Problem
+from ee_gym.bandits.problem import Problem, options_of
+from ee_gym.bandits.simulator import make_simulator
+from ee_gym.compiler.structs import Compilable, Pinned, Pinning, pinned
+from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import Int, Real, inverse_sqrt_of_count
-from ee_gym.kernels.random import LUCK, PROBLEM, WORLD, episode_key, stream
-from ee_gym.kernels.structs import Bindable, Pinned, Struct
 
 OBSERVATIONS = ("stats", "last", "none")
 
 
-class Episodes(Bindable):
+class Episodes(Pinning, Compilable):
     """An observation is the problem's features, if it has any, followed by one of:
 
     - "stats": each arm's mean reward (0 if untried), each arm's 1 / sqrt(1 + pulls), and the share of time left;
@@ -24,81 +23,93 @@ class Episodes(Bindable):
     - "none": nothing, or a single 0 where there are no features either.
     """
 
+    compiled_methods = ("begin", "step")
+
     def __init__(self, problem: Problem, lanes: int, observation: str | None) -> None:
-        self.observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
-        self.problem = problem.for_lanes(lanes)
-        arms, rewards, unit = problem.n_arms, problem.reward_range, (0.0, 1.0)
-        parts, self.show = {  # each part's number of values, and their bounds
-            "stats": ([(arms, rewards), (arms + 1, unit)], self._show_stats),
-            "last": ([(arms, unit), (1, rewards)], self._show_last),
-            "none": ([(int(not problem.n_features), unit)], self._show_nothing),
-        }[self.observation]
-        sizes, bounds = zip((problem.n_features, (-problem.feature_bound, problem.feature_bound)), *parts, strict=True)
-        low, high = np.repeat(np.array(bounds, float32).T, sizes, axis=1)
-        self.space = Box(low, high)
-        self.blank = np.zeros(len(low), float32)
-        self.has_stats = self.observation == "stats"
+        observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
+        self.simulator = make_simulator(problem, lanes, "F")
+        self.n_arms, self.horizon, self.n_features = problem.n_arms, problem.horizon, int(problem.n_features)
+        self.space = _space(problem, observation)
+        self.task = replace(problem.describe(), observation=observation, observation_shape=self.space.shape)
+        self.show = {"stats": self._show_stats, "last": self._show_last, "none": self._show_nothing}[observation]
+        self.blank = np.zeros(self.space.shape, np.float32)
+        self.has_stats = observation == "stats"
         if self.has_stats:
-            self.blank[-arms - 1 :] = 1
-        self.n_arms, self.first = arms, problem.n_features
-        self.obs = checks.zeros((lanes, len(low)), float32)
-        self.tally = checks.zeros((lanes, arms, 2))  # pulls and total reward
+            self.blank[-self.n_arms - 1 :] = 1
+        self.obs = checks.zeros((lanes, len(self.blank)), np.float32)
+        self.tally = checks.zeros((lanes, self.n_arms, 2))  # pulls and total reward
         self.previous = np.zeros(lanes, np.int64)
-        self.t = np.full(lanes, problem.horizon)  # no episode is in progress
-        self.low, self.high = np.zeros(lanes, np.uint32), np.zeros(lanes, np.uint32)
+        self.t = np.full(lanes, self.horizon)  # no episode is in progress
 
-    @cached_property
-    def _bound_state(self) -> Pinned:
-        return Pinned(Struct(self, ("begin", "pull")), self.problem.struct())
+    @pinned
+    def machine_form(self) -> Pinned:
+        return Pinned(self)
 
-    def bind(self, function: Any, *types: Any) -> Any:
-        """`function`, with a pointer to (episodes, problem) as its first argument."""
-        return self._bound_state.bind(function, *types)
+    def fixed_names(self) -> set[str]:
+        """The attributes of an environment that cannot be set."""
+        return {*options_of(type(self.simulator.problem)), "n_arms", "horizon", "observation", "problem", "task"}
 
-    def begin(self, problem: Any, lane: Int, seed: Int, episode: Int) -> None:
-        low, high = episode_key(seed, episode)
-        self.low[lane], self.high[lane], self.t[lane] = low, high, 0
+    def true_means(self) -> np.ndarray:
+        """A read-only copy, shaped (lanes, arms)."""
+        means = self.simulator.problem.means.T.copy()
+        means.flags.writeable = False
+        return means
+
+    def begin(self, lane: Int, seed: Int, episode: Int) -> None:
+        self.t[lane] = 0
         for arm in range(uint64(self.n_arms)):
             self.tally[lane, arm, 0] = self.tally[lane, arm, 1] = 0
         for j in range(uint64(len(self.blank))):
             self.obs[lane, j] = self.blank[j]
-        problem.start(lane, stream(low, high, PROBLEM, 0))
-        self._advance(problem, lane, 0)
+        self.simulator.begin(lane, seed, episode)
+        self._advance(lane, 0)
 
-    def pull(self, problem: Any, lane: Int, arm: Int) -> tuple[Real, Real, Int]:
-        """Play one step, and return its reward, its regret and the arm replaced after it."""
+    def step(self, lane: Int, arm: Int) -> tuple[Real, Real, Int]:
+        """Returns the reward, the regret and the arm that was replaced afterwards, or -1."""
         t = self.t[lane]
-        mean = problem.expected(arm, lane)
-        reward = problem.payout(mean, stream(self.low[lane], self.high[lane], LUCK, t))
-        regret = problem.top[lane] - mean
+        reward, regret = self.simulator.pay(self.simulator.pull(arm, lane), lane, t)
         self.t[lane] = t + 1
         self.tally[lane, arm, 0] += 1
         self.tally[lane, arm, 1] += reward
-        self.show(lane, arm, reward, float32(problem.horizon - t - 1) / float32(problem.horizon))
-        return reward, regret, self._advance(problem, lane, t + 1) if t + 1 < problem.horizon else -1
+        self.show(lane, arm, reward, float32(self.horizon - t - 1) / float32(self.horizon))
+        retired = self._advance(lane, t + 1) if t + 1 < self.horizon else -1
+        return reward, regret, retired
 
-    def _advance(self, problem: Any, lane: Int, t: Int) -> Int:
-        problem.advance(lane, t, stream(self.low[lane], self.high[lane], WORLD, t))
-        for j in range(uint64(self.first)):
-            self.obs[lane, j] = problem.features[lane, j]
-        arm = problem.replaced(lane)
-        if arm >= 0:
-            self.tally[lane, arm, 0] = self.tally[lane, arm, 1] = 0
+    def _advance(self, lane: Int, t: Int) -> Int:
+        retired = self.simulator.advance(lane, t)
+        for j in range(uint64(self.n_features)):
+            self.obs[lane, j] = self.simulator.problem.features[lane, j]
+        if retired >= 0:
+            self.tally[lane, retired, 0] = self.tally[lane, retired, 1] = 0
             if self.has_stats:
-                self.obs[lane, self.first + arm], self.obs[lane, self.first + self.n_arms + arm] = 0, 1
-        return arm
+                self.obs[lane, self.n_features + retired] = 0
+                self.obs[lane, self.n_features + self.n_arms + retired] = 1
+        return retired
 
     def _show_stats(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
-        pulls, place = self.tally[lane, arm, 0], uint64(self.first) + arm
+        pulls, place = self.tally[lane, arm, 0], uint64(self.n_features) + arm
         self.obs[lane, place] = float32(self.tally[lane, arm, 1]) / float32(pulls)
         self.obs[lane, place + uint64(self.n_arms)] = inverse_sqrt_of_count(pulls + 1.0)
-        self.obs[lane, uint64(self.first + 2 * self.n_arms)] = time_left
+        self.obs[lane, uint64(self.n_features + 2 * self.n_arms)] = time_left
 
     def _show_last(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
-        self.obs[lane, self.first + self.previous[lane]] = 0
+        self.obs[lane, self.n_features + self.previous[lane]] = 0
         self.previous[lane] = arm
-        self.obs[lane, self.first + self.previous[lane]] = 1
-        self.obs[lane, self.first + self.n_arms] = reward
+        self.obs[lane, self.n_features + self.previous[lane]] = 1
+        self.obs[lane, self.n_features + self.n_arms] = reward
 
     def _show_nothing(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
         pass
+
+
+def _space(problem: Problem, observation: str) -> Box:
+    arms, rewards, unit = problem.n_arms, problem.reward_range, (0.0, 1.0)
+    parts = {  # each part's number of values, and their bounds
+        "stats": [(arms, rewards), (arms + 1, unit)],
+        "last": [(arms, unit), (1, rewards)],
+        "none": [(0 if problem.n_features else 1, unit)],
+    }[observation]
+    features = problem.n_features, (-problem.feature_bound, problem.feature_bound)
+    sizes, bounds = zip(features, *parts, strict=True)
+    low, high = np.repeat(np.array(bounds, np.float32).T, sizes, axis=1)
+    return Box(low, high)

@@ -1,36 +1,40 @@
 """An episode so far, as text or as an image: each arm's pulls, mean reward and true mean."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from ee_gym import checks
+from ee_gym.arrays import Floats
 from ee_gym.bandits.episodes import Episodes
+from ee_gym.env import Info
 
-METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 30}
+Frame = str | NDArray[np.uint8] | None
+Values = Floats  # one for each arm
+METADATA: Info = {"render_modes": ["ansi", "rgb_array"], "render_fps": 30}
 
 
 def check_mode(mode: str | None) -> str | None:
     return None if mode is None else checks.choice("render_mode", mode, METADATA["render_modes"])
 
 
-def render(episodes: Episodes, lane: int, mode: str | None) -> Any:
+def render(episodes: Episodes, lane: int, mode: str | None) -> Frame:
     if mode is None:
         return None
-    problem = episodes.problem
+    problem = episodes.simulator.problem
     pulls, totals = episodes.tally[lane].T
     observed = np.divide(totals, pulls, out=np.full(problem.n_arms, np.nan), where=pulls > 0)
     truth = problem.means[:, lane] if problem.has_regret else np.full(problem.n_arms, np.nan)
     title = f"step {episodes.t[lane]} of {problem.horizon}"
-    return (_text if mode == "ansi" else _image)(title, pulls, observed, truth)
+    draw = _text if mode == "ansi" else _image
+    return draw(title, pulls, observed, truth)
 
 
-def _text(title: str, pulls: Any, observed: Any, truth: Any) -> str:
+def _text(title: str, pulls: Values, observed: Values, truth: Values) -> str:
     rows = (f"{arm:>4} {pulls[arm]:>9.0f} {observed[arm]:>9.3f} {truth[arm]:>10.3f}" for arm in range(len(pulls)))
     return "\n".join([title, " arm     pulls  observed  true mean", *rows]).replace("nan", "  -") + "\n"
 
 
-def _image(title: str, pulls: Any, observed: Any, truth: Any) -> Any:
+def _image(title: str, pulls: Values, observed: Values, truth: Values) -> NDArray[np.uint8]:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 

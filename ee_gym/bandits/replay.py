@@ -23,7 +23,6 @@ class Replay(Problem):
     supply, which is also its default. Items with fewer than `min_rows` usable rows are left out. There is no regret.
     """
 
-    lineup = ("random", "greedy", "epsilon-greedy:epsilon=0.1", "kl-ucb", "thompson", "gittins")
     has_regret = False
 
     def __init__(
@@ -60,10 +59,7 @@ class Replay(Problem):
             *[f"Left out {len(supply) - len(kept):,} items below min_rows={min_rows}."] * (len(kept) < len(supply)),
             *["The log has no propensities, so its items are taken to be shown at random."] * (rows.propensity is None),
         )
-
-    def allocate(self, lanes: int, order: str) -> None:
-        super().allocate(lanes, order)
-        self.place = np.zeros_like(self.means)
+        self.place = self.per_arm()
         self.top[:] = np.nan
 
     def start(self, lane: Int, noise: Noise) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy import uint64
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
+from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import Noise, part
 
@@ -18,8 +18,6 @@ class Stationary(Problem):
     mean plus `noise` times a standard normal (`"gaussian"`). Unless `means` fixes them, each reset draws `n_arms` (10)
     means from `prior`: Beta(1, 1) for Bernoulli rewards, and Normal(0, 1) for Gaussian ones.
     """
-
-    lineup = ("random", "greedy", "epsilon-greedy", "explore-first", "softmax", "thompson", "ucb")
 
     def __init__(
         self,

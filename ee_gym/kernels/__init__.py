@@ -1,1 +1,1 @@
-"""The machinery that turns plain Python rules into fast machine code. No bandit logic lives here."""
+"""What the author of a rule imports. No bandit logic lives here."""

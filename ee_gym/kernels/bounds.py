@@ -2,8 +2,7 @@
 
 import math
 
-from numpy import float32, float64
-
+from ee_gym.kernels.casts import float32, float64
 from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import ONE, TWO, Real, expm1, log1p, sqrt
 

@@ -4,82 +4,28 @@ Each uses only correctly rounded operations, and so gives the same bits in a vec
 The polynomials are least-squares fits at Chebyshev points.
 """
 
-import inspect
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
-from numpy import float32, int32
 
+from ee_gym.compiler.instructions import bits_of, fma, fma64, from_bits, sqrt
+from ee_gym.kernels.casts import float32, int32
 from ee_gym.kernels.jit import kernel
 
-# Kernels mix NumPy scalars and Python numbers in ways that numba types and mypy cannot.
-Real = Any
-Int = Any
+__all__ = [
+    "HALF", "INF", "NAN", "ONE", "TWO", "ZERO", "Int", "Real", "bits_of", "exp", "expm1", "fma", "fma64", "from_bits",
+    "inverse_sqrt_of_count", "log", "log1p", "sin_cos", "sqrt",
+]  # fmt: skip
+
+# A number of any width, which numba works out.
+Real = float
+Int = int
 
 ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
 INF, NAN = float32(np.inf), float32(np.nan)
 _LN2 = float32(np.log(2))
 _LN2_HIGH, _LN2_LOW = float32(0.693359375), float32(np.log(2) - 0.693359375)
 _ROUNDER = float32(3 << 22)  # adding it leaves no room for a fraction
-_SQRT_HALF_BITS = int(float32(np.sqrt(0.5)).view(int32))
-
-
-def fma(a: Real, b: Real, c: Real) -> Real:
-    """a * b + c in float32, rounded once."""
-    return float32(float(a) * float(b) + float(c))
-
-
-def fma64(a: Real, b: Real, c: Real) -> Real:
-    """a * b + c in float64, as one instruction."""
-    return float(a) * float(b) + float(c)
-
-
-def sqrt(x: Real) -> Real:
-    """The square root, in float32."""
-    return np.sqrt(float32(x))
-
-
-def bits_of(x: Real) -> Int:
-    """The bits of a float32, as an int32."""
-    return float32(x).view(int32)
-
-
-def from_bits(bits: Int) -> Real:
-    """The float32 with these bits."""
-    return int32(bits).view(float32)
-
-
-def _instruction(function: Any, signature: Any, emit: Any) -> None:
-    """Compile calls of `function` to the one instruction that `emit(builder, *operands)` writes."""
-
-    def typer(*arguments: Any) -> Any:
-        return signature if all(isinstance(kind, types.Number) for kind in arguments) else None
-
-    typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
-    type_callable(function)(lambda context: typer)
-    lower_builtin(function, *signature.args)(lambda context, builder, _, operands: emit(builder, *operands))
-
-
-def _llvm(name: str) -> Any:
-    def emit(builder: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(operands[0].type, [operands[0].type] * len(operands))
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
-
-    return emit
-
-
-_instruction(fma, types.float32(types.float32, types.float32, types.float32), _llvm("llvm.fma.f32"))
-_instruction(fma64, types.float64(types.float64, types.float64, types.float64), _llvm("llvm.fma.f64"))
-_instruction(sqrt, types.float32(types.float32), _llvm("llvm.sqrt.f32"))
-_instruction(bits_of, types.int32(types.float32), lambda builder, x: builder.bitcast(x, ir.IntType(32)))
-_instruction(from_bits, types.float32(types.int32), lambda builder, x: builder.bitcast(x, ir.FloatType()))
-
-
-_INVERSE_ROOTS = ONE / np.sqrt(np.maximum(np.arange(2048), 1).astype(float32))
+_SQRT_HALF_BITS = int(bits_of(np.sqrt(0.5)))
+_INVERSE_ROOTS = ONE / np.sqrt(np.maximum(np.arange(2048), 1).astype(np.float32))
 
 
 @kernel

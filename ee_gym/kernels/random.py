@@ -7,8 +7,8 @@ Keys come from SplitMix64's finaliser. Draws come from Wellons's `lowbias32`, as
 import math
 from typing import NamedTuple
 
-from numpy import float32, int32, uint32, uint64
-
+from ee_gym.compiler.guards import Failure, guarded_by, require
+from ee_gym.kernels.casts import float32, int32, uint32, uint64
 from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log, sin_cos, sqrt
 
@@ -23,8 +23,7 @@ _GOLDEN32 = 0x9E3779B9
 class Noise(NamedTuple):
     """64 random bits, from which any number of draws follow. The same noise always gives the same draw.
 
-    Below full `effort`, a rejection sampler does a fixed amount of work and returns NaN if it is still in doubt, which
-    keeps its caller's loop free of branches. The caller then asks again with more effort.
+    `effort` is the engine's own: see `attempt_beta`.
     """
 
     low: Int
@@ -123,8 +122,23 @@ def normal(noise: Noise) -> Real:
 
 
 @kernel
+def _check_shapes(noise: Noise, a: Real, b: Real, failure: Failure) -> None:
+    require(_are_shapes(float32(a), float32(b)), failure)
+
+
+@guarded_by(_check_shapes, "beta(noise, a, b) needs a and b to be above zero, and finite.")
+@kernel
 def beta(noise: Noise, a: Real, b: Real) -> Real:
     """Beta(a, b), as X / (X + Y) for two Marsaglia-Tsang gammas that are accepted or rejected together."""
+    return _patient_beta(noise, float32(a), float32(b))
+
+
+@kernel
+def attempt_beta(noise: Noise, a: Real, b: Real) -> Real:
+    """`beta` or, below full `effort`, NaN where a fixed amount of work leaves it in doubt.
+
+    That keeps the caller's loop free of branches. It is only for a score marked `@two_pass`, which the engine asks again.
+    """
     a, b = float32(a), float32(b)
     if noise.effort == PATIENT:
         return _patient_beta(noise, a, b)
@@ -161,8 +175,13 @@ def _remainder(v: Real) -> Real:
 
 
 @kernel
+def _are_shapes(a: Real, b: Real) -> bool:
+    return a > ZERO and b > ZERO and a + b < float32(1e30)
+
+
+@kernel
 def _patient_beta(noise: Noise, a: Real, b: Real) -> Real:
-    if not (a > ZERO and b > ZERO and a + b < float32(1e30)):
+    if not _are_shapes(a, b):
         return NAN
     while True:
         x, y, accepted = _propose_gammas(noise, a + ONE if a < ONE else a, b + ONE if b < ONE else b, True)

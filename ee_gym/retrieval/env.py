@@ -1,13 +1,16 @@
 """NegativeSampling-v0."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ee_gym import checks
+from ee_gym.env import Info, Observation, SeededEnv
 from ee_gym.retrieval.dataset import Dataset, load_dataset, world_dataset
 from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe, parse_recipes
@@ -15,12 +18,13 @@ from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import check_size
 from ee_gym.retrieval.trainer import Training
 from ee_gym.retrieval.world import World
+from ee_gym.task import Task
 
 HORIZON, LONGEST_DEFAULT, MAX_HORIZON = 100, 1000, 10**7
 READING = ("columns", "time_format", "test_log", "split_seed")  # the options that say how a log becomes a Dataset
 
 
-class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
+class NegativeSamplingEnv(SeededEnv):
     """Choose the negatives that a retrieval model is trained on, on your click log or a synthetic ad world.
 
     Episode: one training run of a two-tower model, in `horizon` blocks. It ends in `terminated`.
@@ -50,8 +54,6 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
     """
 
     metadata = {"render_modes": []}
-    reward_kind = "gain"
-    global_features, arm_features = len(GLOBAL_FEATURES), len(RECIPE_FEATURES)
 
     def __init__(
         self,
@@ -83,14 +85,12 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
             raise ValueError("n_users, n_items, n_impressions and click_rate describe a synthetic world, not a log")
         reading = dict(zip(READING, (columns, time_format, test_log, split_seed), strict=True))
         self.data: Dataset | None = self.prepare({"log": log, "recipes": wanted, **reading})["log"]
-        self.methods, self.notes = supported(wanted, self.data.rows) if self.data else (wanted, ())
-        self.notes += self.data.notes if self.data else ()
-        self.recipes = self.action_names = tuple(recipe.name for recipe in self.methods)
-        self.lineup = (*self.recipes, "random", "thompson", "auto")
+        self.methods, notes = supported(wanted, self.data.rows) if self.data else (wanted, ())
+        notes += self.data.notes if self.data else ()
+        self.recipes = tuple(recipe.name for recipe in self.methods)
 
         rows = self.data.rows if self.data else None
         self.size: World | TrainingRows = rows or self.world
-        self.has_impressions = rows is None or rows.has_impressions
         check_size(self.size.n_users, self.size.n_items, self.training.dim)
         if self.data and not self.data.validation:
             raise ValueError(f"{self.data} has too few clicks to hold any out for validation")
@@ -100,19 +100,30 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
         needed = self.training.steps(clicks)
         self.horizon = horizon or min(max(HORIZON, needed), LONGEST_DEFAULT)
         if self.horizon < needed:
-            self.notes += (
-                f"{self.horizon:,} steps hold {self.horizon / needed:.0%} of the epochs; all need {needed:,}.",
-            )
-        run_seconds = self.horizon * (
-            0.003 + 0.6e-6 * self.training.block(clicks, self.horizon)
-        )  # roughly, on one core
-        self.default_runs = int(np.clip(100 / run_seconds / len(self.lineup), 2, 16))
+            notes += (f"{self.horizon:,} steps hold {self.horizon / needed:.0%} of the epochs; all need {needed:,}.",)
+        self.notes, self.block = notes, self.training.block(clicks, self.horizon)
 
-        self.action_space = gym.spaces.Discrete(len(self.recipes))
-        width = self.global_features + self.arm_features * len(self.recipes)
+        width = len(GLOBAL_FEATURES) + len(RECIPE_FEATURES) * len(self.recipes)
+        self.task = Task(
+            len(self.recipes),
+            horizon=self.horizon,
+            reward_kind="gain",
+            observation="recipes",
+            observation_shape=(width,),
+            action_names=self.recipes,
+            has_regret=self.regret,
+            has_best_arm=False,
+            notes=notes,
+            details={
+                "recipes": [asdict(recipe) for recipe in self.methods],
+                "has_impressions": rows is None or rows.has_impressions,
+                "global_features": len(GLOBAL_FEATURES),
+            },
+        )
+        self.action_space = self.task.action_space
         self.observation_space = gym.spaces.Box(-1, 1, (width,), np.float32)
         self.episode: Episode | None = None
-        self._seed, self._episodes = int(checks.seeds(None, 1)[0]), -1
+        self._fixed = {*inspect.signature(NegativeSamplingEnv).parameters, "task"} - {"render_mode"}
 
     @classmethod
     def prepare(cls, options: dict[str, Any]) -> dict[str, Any]:
@@ -136,16 +147,17 @@ class NegativeSamplingEnv(gym.Env[np.ndarray, Any]):
         rng = np.random.default_rng(np.random.SeedSequence((seed, episode), spawn_key=(1,)))
         return Episode(data, self.methods, self.training, self.horizon, rng, self.regret)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        if seed is not None:
-            self._seed, self._episodes = int(checks.seeds(seed, 1)[0]), -1
-            super().reset(seed=self._seed)
-        self._episodes += 1
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
+        seed, number = self._next_episode(seed)
         self.episode = None  # frees the last model first
-        self.episode = self.start(self._seed, self._episodes)
+        self.episode = self.start(seed, number)
         return self.episode.observe(), {}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def _redraw(self, generator: np.random.Generator) -> None:
+        if self.episode:
+            self.episode.trainer.rng = generator
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
         if self.episode is None or self.episode.ended:
             raise gym.error.ResetNeeded("call reset() before the first step, and after an episode ends")
         gain, info = self.episode.step(checks.indices("action", action, (), len(self.recipes)).item())

@@ -1,10 +1,10 @@
 """One training run, with its reward, observation and regret."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from ee_gym.env import Info
 from ee_gym.retrieval.dataset import Dataset
 from ee_gym.retrieval.ranking import top_items
 from ee_gym.retrieval.recipes import Recipe
@@ -20,7 +20,13 @@ class Episode:
     """Without `regret`, test data is not looked at until the last step."""
 
     def __init__(
-        self, data: Dataset, recipes: tuple[Recipe, ...], training: Training, horizon: int, rng: Any, regret: bool
+        self,
+        data: Dataset,
+        recipes: tuple[Recipe, ...],
+        training: Training,
+        horizon: int,
+        rng: np.random.Generator,
+        regret: bool,
     ) -> None:
         if data.validation is None:
             raise ValueError(f"{data} has too few clicks to hold any out for validation")
@@ -41,14 +47,14 @@ class Episode:
     def observe(self) -> np.ndarray:
         return self._observation.astype(np.float32)
 
-    def step(self, action: int) -> tuple[float, dict[str, Any]]:
+    def step(self, action: int) -> tuple[float, Info]:
         """Train one block. Returns the gain in the validation score, and the info."""
         loss = self.trainer.step(self.recipes[action], self.steps, self.horizon)
         score = self.validation.smooth_recall(self.trainer.towers, self.training.k)
         gain, self.score = score - self.score, score
         self.steps += 1
         self._record(action, loss, gain)
-        info: dict[str, Any] = {}
+        info: Info = {}
         if len(self.data.test) and (self.ended or self.regret and (self.steps - 1) % self._test_every == 0):
             self.quality = self.data.quality(self._rank_test_users())
         if self.regret:

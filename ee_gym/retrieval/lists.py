@@ -1,10 +1,11 @@
 """A list of items for each user, in memory that grows with the entries and never with users x items."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy import int64, uint32
+from numpy.typing import ArrayLike
 
+from ee_gym.kernels.casts import int64, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import Int
 
@@ -25,19 +26,19 @@ class UserItems(NamedTuple):
     squeeze: float
 
 
-def user_items(users: Any, items: Any, n_users: int, n_items: int) -> UserItems:
+def user_items(users: ArrayLike, items: ArrayLike, n_users: int, n_items: int) -> UserItems:
     """Group (user, item) pairs by user. Repeats are kept."""
     users, items = codes("users", users, n_users), codes("items", items, n_items)
     if users.shape != items.shape:
         raise ValueError(f"got {len(users)} users and {len(items)} items")
     starts = np.concatenate([[0], np.cumsum(np.bincount(users, minlength=n_users))])
     ordered = (np.sort(pair_keys(users, items)) & 0xFFFFFFFF).astype(np.int32)
-    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, int64), int(n_items), 64 / n_items)
+    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, np.int64), int(n_items), 64 / n_items)
     _fill_sketch(lists)
     return lists
 
 
-def codes(name: str, values: Any, size: int) -> np.ndarray:
+def codes(name: str, values: ArrayLike, size: int) -> np.ndarray:
     """`values` as an int32 array, checked to lie in [0, size), since compiled code checks no bounds."""
     array = np.asarray(values)
     if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size):
@@ -47,7 +48,7 @@ def codes(name: str, values: Any, size: int) -> np.ndarray:
 
 def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """One int64 for each pair, which sorts by user and then by item."""
-    return users.astype(int64) << 32 | items
+    return users.astype(np.int64) << 32 | items
 
 
 def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +68,7 @@ def _bit(lists: UserItems, start: Int, size: Int, item: Int) -> Int:
 
 
 @kernel
-def position(items: Any, start: Int, stop: Int, item: Int) -> Int:
+def position(items: np.ndarray, start: Int, stop: Int, item: Int) -> Int:
     """The first place in the ordered `items[start:stop]` that holds `item` or more."""
     while start < stop:
         middle = (start + stop) >> 1
@@ -109,7 +110,7 @@ def _fill_sketch(lists: UserItems) -> None:
 
 
 @compiled
-def contains(lists: UserItems, users: Any, items: Any) -> np.ndarray:
+def contains(lists: UserItems, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Whether each user's list holds the item beside them."""
     found = np.empty(len(users), np.bool_)
     for row in range(len(users)):

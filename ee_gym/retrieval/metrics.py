@@ -1,8 +1,7 @@
 """Judge a model on held-out clicks. Every sample here is fixed and bounded, whatever the log's size."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ee_gym.logs import ClickLog
 from ee_gym.retrieval.lists import UserItems, contains, key_pairs, pair_keys, user_items
@@ -42,7 +41,7 @@ class HeldOut:
         """For each click and each place in its user's top items, whether the click is there."""
         return top[self.rows] == self.lists.items[:, None]
 
-    def _recall(self, found: Any, weights: np.ndarray) -> float:
+    def _recall(self, found: ArrayLike, weights: np.ndarray) -> float:
         totals = np.bincount(self.rows, weights)
         shares = np.bincount(self.rows, weights * found)[totals > 0] / totals[totals > 0]
         return float(shares.mean()) if len(shares) else 0.0

@@ -1,21 +1,19 @@
 """Rank the catalogue for many users: their top K, and how far down given items come. Nothing is users x items."""
 
-from typing import Any
-
 import numpy as np
-from numpy import float32, int32
 
+from ee_gym.compiler.vector import WIDTH, load, splat, store
+from ee_gym.kernels.casts import float32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, ZERO, Int, Real
 from ee_gym.retrieval.lists import NONE, UserItems, position
-from ee_gym.retrieval.simd import WIDTH, load, splat, store
 from ee_gym.retrieval.towers import Towers, score
 
 PANEL = 1024  # items scored at a time, which stay in cache while every user passes
 
 
 @kernel
-def _fill_panel(towers: Towers, items: Any, panel: Any) -> None:
+def _fill_panel(towers: Towers, items: np.ndarray, panel: np.ndarray) -> None:
     """Lay out the items' embeddings, then their biases, in groups of WIDTH items with one row for each dimension."""
     dim = towers.items.shape[1]
     for place in range(PANEL):
@@ -27,27 +25,36 @@ def _fill_panel(towers: Towers, items: Any, panel: Any) -> None:
 
 
 @kernel
-def _score_two(towers: Towers, one: Int, other: Int, panel: Any, size: Int, out: Any) -> None:
+def _score_two(towers: Towers, one: Int, other: Int, panel: np.ndarray, size: Int, out: np.ndarray) -> None:
     """Two users' scores for the panel's first `size` items. Two at once halves the loads."""
     dim = towers.users.shape[1]
     for place in range(0, size, WIDTH):
         top = place // WIDTH * (dim + 1)
-        first = second = load(panel, top + dim, 0)
+        first = second = load(panel, (top + dim, 0))
         for column in range(dim):
-            vector = load(panel, top + column, 0)
+            vector = load(panel, (top + column, 0))
             first = first + vector * splat(towers.users[np.uint32(one), column])
             second = second + vector * splat(towers.users[np.uint32(other), column])
-        store(out, 0, place, first)
-        store(out, 1, place, second)
+        store(out, (0, place), first)
+        store(out, (1, place), second)
 
 
 @kernel
-def _buffers(towers: Towers) -> tuple[Any, Any]:
-    return np.empty((PANEL // WIDTH * (towers.items.shape[1] + 1), WIDTH), float32), np.empty((2, PANEL), float32)
+def _buffers(towers: Towers) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((PANEL // WIDTH * (towers.items.shape[1] + 1), WIDTH), np.float32), np.empty((2, PANEL), np.float32)
 
 
 @kernel
-def _scan(towers: Towers, users: Any, row: Int, hidden: UserItems, owner: Int, span: Any, panel: Any, out: Any) -> Any:
+def _scan(
+    towers: Towers,
+    users: np.ndarray,
+    row: Int,
+    hidden: UserItems,
+    owner: Int,
+    span: tuple[Int, Int],
+    panel: np.ndarray,
+    out: np.ndarray,
+) -> np.ndarray:
     """The scores of `users[row]` for the panel, at minus infinity where `owner`'s list hides one. Rows go in order."""
     first, last = span
     if row % 2 == 0:
@@ -61,17 +68,17 @@ def _scan(towers: Towers, users: Any, row: Int, hidden: UserItems, owner: Int, s
 
 
 @compiled
-def top_items(towers: Towers, users: Any, hidden: UserItems, k: int, floors: Any) -> np.ndarray:
+def top_items(towers: Towers, users: np.ndarray, hidden: UserItems, k: int, floors: np.ndarray) -> np.ndarray:
     """Each user's `k` best items outside their `hidden` list, best first, padded with NONE.
 
     Items that score no more than the user's floor are passed over, which saves most of the time given a good floor.
     """
-    top, best = np.full((len(users), k), NONE, int32), np.empty((len(users), k), float32)
+    top, best = np.full((len(users), k), NONE, np.int32), np.empty((len(users), k), np.float32)
     for row in range(len(users)):
         for place in range(k):
             best[row, place] = floors[row]
     panel, out = _buffers(towers)
-    passed = np.empty(PANEL, int32)
+    passed = np.empty(PANEL, np.int32)
     for first in range(0, len(towers.items), PANEL):
         last = min(first + PANEL, len(towers.items))
         _fill_panel(towers, np.arange(first, last), panel)
@@ -87,7 +94,7 @@ def top_items(towers: Towers, users: Any, hidden: UserItems, k: int, floors: Any
 
 
 @kernel
-def _insert(top: Any, best: Any, row: Int, item: Int, value: Real) -> None:
+def _insert(top: np.ndarray, best: np.ndarray, row: Int, item: Int, value: Real) -> None:
     place = top.shape[1] - 1
     if value > best[row, place]:
         while place and best[row, place - 1] < value:
@@ -97,12 +104,14 @@ def _insert(top: Any, best: Any, row: Int, item: Int, value: Real) -> None:
 
 
 @compiled(fastmath={"reassoc"})
-def weight_above(towers: Towers, users: Any, targets: UserItems, rivals: Any, weights: Any, hidden: UserItems) -> Any:
+def weight_above(
+    towers: Towers, users: np.ndarray, targets: UserItems, rivals: np.ndarray, weights: np.ndarray, hidden: UserItems
+) -> np.ndarray:
     """For each target, the total weight of the rival items that outscore it.
 
     Both lists have a row for each of `users`. `hidden` holds positions in `rivals`.
     """
-    above, own = np.zeros(len(targets.items), float32), np.empty(len(targets.items), float32)
+    above, own = np.zeros(len(targets.items), np.float32), np.empty(len(targets.items), np.float32)
     for row in range(len(users)):
         for entry in range(targets.starts[row], targets.starts[row + 1]):
             own[entry] = score(towers, users[row], targets.items[entry])

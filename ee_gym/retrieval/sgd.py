@@ -1,13 +1,13 @@
 """Stochastic gradient descent on a block of samples."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, uint32
 
+from ee_gym.compiler.vector import WIDTH, load, splat, store
+from ee_gym.kernels.casts import float32, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, ONE, ZERO, Int, Real, exp
-from ee_gym.retrieval.simd import WIDTH, load, splat, store
 from ee_gym.retrieval.towers import Towers, fetch_ahead, score, scores
 
 BATCH = 8  # samples scored together, so that their exponentials fill vector registers
@@ -39,12 +39,12 @@ def mean_loss(towers: Towers, block: Block, rows: int = 128) -> float:
 
 def descend(towers: Towers, block: Block, rate: float, decay: float) -> float:
     """One step on each sample, with weight decay on the rows that it touches. Returns the mean squared score."""
-    values = np.zeros((BATCH, block.items.shape[1]), float32)
+    values = np.zeros((BATCH, block.items.shape[1]), np.float32)
     return _descend(towers, block, rate, decay, values, values.ravel())
 
 
 @compiled(_nrt=False)
-def _descend(towers: Towers, block: Block, rate: float, decay: float, values: Any, flat: Any) -> Real:
+def _descend(towers: Towers, block: Block, rate: float, decay: float, values: np.ndarray, flat: np.ndarray) -> Real:
     rows, slots = block.items.shape
     squares = ZERO
     for first in range(0, rows, BATCH):
@@ -70,7 +70,7 @@ def _descend(towers: Towers, block: Block, rate: float, decay: float, values: An
 
 
 @kernel
-def _to_slopes(values: Any, row: Int, label: Real, softmax: bool, rate: Real) -> None:
+def _to_slopes(values: np.ndarray, row: Int, label: Real, softmax: bool, rate: Real) -> None:
     """Turn a row of probabilities (or for softmax, odds) into rate * d loss / d logit."""
     scale = rate
     if softmax:
@@ -84,18 +84,18 @@ def _to_slopes(values: Any, row: Int, label: Real, softmax: bool, rate: Real) ->
 
 
 @kernel
-def _update(towers: Towers, block: Block, sample: Int, slopes: Any, row: Int, shrink: Real) -> None:
+def _update(towers: Towers, block: Block, sample: Int, slopes: np.ndarray, row: Int, shrink: Real) -> None:
     user, keep = block.users[sample], splat(ONE - shrink * float32(ITEM_DECAY))
     for column in range(0, towers.users.shape[1], WIDTH):
-        before = load(towers.users, user, column)
+        before = load(towers.users, (user, column))
         after = before * splat(ONE - shrink)
         for slot in range(slopes.shape[1]):
             item = block.items[sample, slot]
             if item >= 0:
-                vector, slope = load(towers.items, item, column), splat(slopes[row, slot])
+                vector, slope = load(towers.items, (item, column)), splat(slopes[row, slot])
                 after = after - slope * vector
-                store(towers.items, item, column, keep * vector - slope * before)
-        store(towers.users, user, column, after)
+                store(towers.items, (item, column), keep * vector - slope * before)
+        store(towers.users, (user, column), after)
     for slot in range(slopes.shape[1]):
         if block.items[sample, slot] >= 0:
             towers.bias[uint32(block.items[sample, slot])] -= float32(BIAS_RATE) * slopes[row, slot]

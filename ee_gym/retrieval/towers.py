@@ -1,13 +1,13 @@
 """The two-tower model: a user's score for an item is a dot product plus the item's bias."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ee_gym import checks
+from ee_gym.compiler.vector import WIDTH, aligned_zeros, load, padded, prefetch, splat, total
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, Int, Real
-from ee_gym.retrieval.simd import WIDTH, aligned_zeros, load, padded, prefetch, splat, total
 
 MAX_DIM = 1024
 INITIAL_NORM = 0.32
@@ -53,26 +53,26 @@ def random_towers(n_users: int, n_items: int, dim: int, rng: np.random.Generator
 
 @kernel
 def score(towers: Towers, user: Int, item: Int) -> Real:
-    product = splat(0)
+    product = splat(0.0)
     for column in range(0, towers.users.shape[1], WIDTH):
-        product = product + load(towers.users, user, column) * load(towers.items, item, column)
+        product = product + load(towers.users, (user, column)) * load(towers.items, (item, column))
     return total(product) + towers.bias[np.uint32(item)]
 
 
 @kernel
-def fetch_ahead(towers: Towers, users: Any, items: Any, row: Int) -> None:
+def fetch_ahead(towers: Towers, users: np.ndarray, items: np.ndarray, row: Int) -> None:
     """Start fetching what a later row will need, if the model is too large to stay in cache."""
     row += _AHEAD
     if towers.users.size + towers.items.size > _CACHED and row < len(users):
         for slot in range(items.shape[1]):
-            prefetch(towers.bias, items[row, slot], 0)
+            prefetch(towers.bias, items[row, slot])
         for column in range(0, towers.users.shape[1], 16):
-            prefetch(towers.users, users[row], column)
+            prefetch(towers.users, (users[row], column))
             for slot in range(items.shape[1]):
-                prefetch(towers.items, items[row, slot], column)
+                prefetch(towers.items, (items[row, slot], column))
 
 
-def scores(towers: Towers, users: Any, items: Any) -> np.ndarray:
+def scores(towers: Towers, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Each user's score for each item in their row of `items`; minus infinity where the row has none."""
     result = np.empty(items.shape, np.float32)
     _fill_scores(towers, users, items, result)
@@ -80,7 +80,7 @@ def scores(towers: Towers, users: Any, items: Any) -> np.ndarray:
 
 
 @compiled(_nrt=False)
-def _fill_scores(towers: Towers, users: Any, items: Any, out: Any) -> None:
+def _fill_scores(towers: Towers, users: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(users)):
         fetch_ahead(towers, users, items, row)
         for slot in range(items.shape[1]):

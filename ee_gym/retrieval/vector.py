@@ -3,19 +3,21 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from ee_gym import checks
+from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.env import Info
 from ee_gym.retrieval.env import NegativeSamplingEnv
 from ee_gym.retrieval.episode import Episode
 from ee_gym.retrieval.towers import check_size
-from ee_gym.vector import Info, LaneVectorEnv, Mask
+from ee_gym.vector import LaneVectorEnv
 
+T = TypeVar("T")
 MAX_WORLD_IMPRESSIONS = 4 * 10**8  # over all copies
 
 
@@ -26,7 +28,6 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
     """
 
     metadata = dict(NegativeSamplingEnv.metadata)
-    reward_kind = NegativeSamplingEnv.reward_kind
 
     def __init__(
         self,
@@ -42,16 +43,13 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
             raise ValueError(
                 f"each copy has a world, and num_envs x n_impressions is limited to {MAX_WORLD_IMPRESSIONS:,}"
             )
-        spaces = single.observation_space, gym.spaces.Discrete(len(single.recipes))
-        super().__init__(copies, *spaces, autoreset_mode, single.render_mode)
-        self.recipes = self.action_names = single.recipes
-        self.methods, self.horizon, self.notes = single.methods, single.horizon, single.notes
-        self.has_impressions = single.has_impressions
-        self.global_features, self.arm_features = single.global_features, single.arm_features
+        super().__init__(copies, single.task, single.observation_space, autoreset_mode, single.render_mode)
+        self.recipes, self.horizon = single.recipes, single.horizon
         self.threads = checks.integer("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
         self.runs: dict[int, Episode] = {}
+        self._fixed = {*single._fixed, "num_envs", "autoreset_mode"}
 
-    def _each(self, where: Mask, work: Callable[[int], Any]) -> dict[int, Any]:
+    def _each(self, where: Mask, work: Callable[[int], T]) -> dict[int, T]:
         lanes = np.flatnonzero(where).tolist()
         if min(self.threads, len(lanes)) < 2:
             return {lane: work(lane) for lane in lanes}
@@ -61,7 +59,11 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
     def _reset_lanes(self, where: Mask) -> None:
         self.runs |= self._each(where, lambda lane: self.single.start(int(self.seeds[lane]), int(self.episodes[lane])))
 
-    def _step_lanes(self, actions: NDArray[np.int64], where: Mask) -> tuple[NDArray[np.float64], Mask, Info]:
+    def _redraw(self, generator: np.random.Generator) -> None:
+        for run, own in zip(self.runs.values(), generator.spawn(len(self.runs)), strict=True):
+            run.trainer.rng = own
+
+    def _step_lanes(self, actions: Ints, where: Mask) -> tuple[Floats, Mask, Info]:
         checks.indices("action", actions, actions.shape, len(self.recipes))
         rewards, ended = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         infos: Info = {}

@@ -103,9 +103,9 @@ PRECISION = 1 / 2**2 + PULLS / 0.5**2
 DISTRIBUTIONS = {
     "random": np.full(ARMS, 0.25),
     "epsilon-greedy:epsilon=0.2": [0.05, 0.05, 0.05, 0.85],
-    "epsilon-greedy": 0.125 + 0.5 * np.eye(ARMS)[3],  # after one act, epsilon is 1/2
-    "explore-first:steps=2": np.full(ARMS, 0.25),
-    "explore-first:steps=1": [0, 0, 0, 1],
+    "epsilon-greedy": (0.25 + 8**0.5 * np.eye(ARMS)[3]) / (1 + 8**0.5),  # after eight rewards
+    "explore-first:steps=9": np.full(ARMS, 0.25),
+    "explore-first:steps=8": [0, 0, 0, 1],
     "softmax:temperature=0.5": special.softmax(TOTALS / PULLS / 0.5),
     "exp3:gamma=0.3": exp3(0.3),
     "gradient:rate=0.7": gradient(0.7),
@@ -122,8 +122,6 @@ DISTRIBUTIONS = {
 def test_choices_and_probabilities_match_the_formula(spec):
     truth, copies = np.array(DISTRIBUTIONS[spec]), 40_000
     one, many = make(spec, ARMS, 0), make(spec, Task(ARMS, copies), 0)
-    if spec.startswith(("epsilon", "explore")):
-        one.act(None), many.act(None)
     for arm, reward in zip(ARM_LIST, REWARDS, strict=True):
         one.update(None, arm, reward)
         many.update(None, np.full(copies, arm), np.full(copies, reward))

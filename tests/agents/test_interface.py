@@ -26,7 +26,7 @@ def drive(agent, steps):
 
 
 def state(agent):
-    return {name: values.tobytes() for name, values in agent.state().items() if name not in ("features", "x")}
+    return {name: values.tobytes() for name, values in agent.state().items()}
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -279,9 +279,3 @@ def test_propensities_are_exact_while_first_rewards_are_awaited():
 def test_an_integer_mask_is_not_taken_for_indices():
     with pytest.raises(ValueError, match="If it is a mask"):
         UCB(5).reset(arms=np.int8([0, 0, 0, 1, 0]))
-
-
-@pytest.mark.parametrize("name", ["n_arms", "alpha"])
-def test_what_state_was_built_on_cannot_change(name):
-    with pytest.raises(AttributeError, match="settled"):
-        setattr(ThompsonSampling(3), name, 30)

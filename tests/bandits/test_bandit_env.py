@@ -159,6 +159,56 @@ def test_envs_share_no_state_with_each_other_their_outputs_or_the_globals():
     assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
 
 
+SEEDED = [("Bandit-v0", {"reward": "gaussian"}), ("NegativeSampling-v0", {"n_impressions": 20_000, "epochs": 1})]
+
+
+def rewards_of(env, **reset):
+    if reset:
+        env.reset(**reset)
+    action = np.zeros(env.action_space.shape, int)
+    return np.array([env.step(action)[1] for _ in range(2)])
+
+
+@pytest.mark.parametrize(("env_id", "options"), SEEDED)
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_np_random_and_its_seed_work_as_in_gymnasiums_own(make, env_id, options):
+    env, other = make(env_id, **options), make(env_id, **options)
+    unseeded = rewards_of(env, seed=None)
+    assert (rewards_of(other, seed=None) != unseeded).all()
+    assert_same(rewards_of(other, seed=env.np_random_seed), unseeded)
+
+    luck = []
+    for seed in (5, 5, 6):  # in the middle of one episode, and then for the next
+        env.reset(seed=0)
+        env.np_random = np.random.default_rng(seed)
+        luck.append([rewards_of(env), rewards_of(env, seed=None)])
+    assert_same(luck[0], luck[1])
+    assert np.not_equal(luck[0], luck[2]).all()
+
+
+@pytest.mark.parametrize(
+    ("env_id", "name"),
+    [
+        *(("Bandit-v0", name) for name in ("horizon", "n_arms", "means", "noise", "observation")),
+        ("ColdStartBandit-v0", "turnover"),
+        *(("NegativeSampling-v0", name) for name in ("horizon", "regret", "epochs")),
+    ],
+)
+def test_an_option_cannot_be_set_afterwards(env_id, name):
+    with pytest.raises(AttributeError, match=f"{name} is fixed"):
+        gym.make_vec(env_id, 2, "sync").set_attr(name, 5)
+    with pytest.raises(AttributeError, match=f"{name} is fixed"):
+        setattr(gym.make_vec(env_id, 2), name, 5)
+
+
+def test_nor_can_the_problem_be_changed_from_outside():
+    env = gym.make("ColdStartBandit-v0")
+    with pytest.raises(AttributeError, match="turnover is fixed"):
+        env.unwrapped.problem.turnover = 1
+    with pytest.raises(ValueError, match="read-only"):
+        env.unwrapped.means[0] = 1
+
+
 def test_rendering():
     text, image = (gym.make("Bandit-v0", means=[0.25, 1], render_mode=mode) for mode in ("ansi", "rgb_array"))
     text.reset(), image.reset()

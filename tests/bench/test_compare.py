@@ -1,4 +1,5 @@
 import csv
+import functools
 import json
 
 import gymnasium as gym
@@ -6,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ee_agents import AGENTS, UCB, Policy, make, play
+from ee_agents import AGENTS, UCB, Auto, Policy, make, play
 from ee_bench import Result, compare
-from ee_bench.comparison.entrants import Entrant
-from ee_bench.comparison.venue import Venue
+from ee_bench.comparison.agents import agent_specs
+from ee_bench.comparison.experiment import Experiment
 
 POLICIES = [name for name, kind in AGENTS.items() if issubclass(kind, Policy)]
 
@@ -87,24 +88,68 @@ def test_a_plain_class_gives_what_the_fused_loop_does():
         np.testing.assert_allclose(result.curve("plain", measure), result.curve("fused", measure))
 
 
-def test_a_factory_is_fused_only_if_that_changes_nothing():
-    def warm(env, seed):
-        agent = UCB(env, seed)
-        agent.update(None, 0, 1.0)
-        return agent
+def is_fused(factory):
+    (spec,), _ = agent_specs({"": factory}, Experiment("Bandit-v0", {}), 0)
+    return spec.fuses
+
+
+class ByParity(UCB):
+    def __init__(self, env, seed=None):
+        super().__init__(env, seed, c=[0.01, 50][seed % 2])
+
+
+class ByOwnSeeds(UCB):
+    def __init__(self, env, seed=None):
+        super().__init__(env, seed)
+        self.c = [0.01, 50][self.seeds[0] % 2]
+
+
+@pytest.mark.parametrize("factory", [lambda env, seed: UCB(env, seed, c=[0.01, 50][seed % 2]), ByParity, ByOwnSeeds])
+def test_each_run_gets_its_own_parameters(factory):
+    regret = compare("Bandit-v0", {"own": factory, "even": "ucb:c=0.01", "odd": "ucb:c=50"}, runs=5, horizon=99).regret
+    np.testing.assert_array_equal(regret["own"], np.where(np.arange(5) % 2, regret["odd"], regret["even"]))
+
+
+def test_only_what_is_sure_to_be_the_same_is_fused():
+    class Mine(UCB):
+        pass
+
+    class Warm(UCB):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            self.update(None, 0, 1.0)
+
+    class Lucky(UCB):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            self.offset = self.per_arm()
+            self.offset[:] = np.random.default_rng().random(self.offset.shape)
 
     class Overriding(UCB):
         def act(self, obs, mask=None):
             return 0
 
-    def fused(factory):
-        return Entrant("", factory, Venue("Bandit-v0", {}), [0, 9]).rebuild is not None
+    assert all(map(is_fused, ("ucb:c=1", UCB, Mine, functools.partial(UCB, c=1), functools.partial(Mine, c=1))))
+    assert not any(map(is_fused, (Warm, Lucky, Overriding, lambda env, seed: UCB(env, seed))))
+    assert list(compare("Bandit-v0", [functools.partial(UCB, c=1), Warm], runs=2, horizon=5).regret) == [
+        "ucb:c=1",
+        "Warm",
+    ]
 
-    assert fused(lambda env, seed: UCB(env, seed, c=1))
-    assert fused(lambda env, seed: UCB(env=env, seed=seed))
-    assert not any(
-        map(fused, (warm, Overriding, lambda env, seed: UCB(env, 0), lambda env, seed: UCB(env, seed, c=seed)))
-    )
+
+def test_a_default_line_up_leaves_out_what_cannot_play():
+    result = compare("DriftingBandit-v0", reward="gaussian", runs=1, horizon=20)
+    assert len(result.regret) == 7
+    assert "Left out exp3: exp3 needs rewards within [0, 1]" in repr(result)
+    with pytest.raises(ValueError, match="exp3 needs rewards"):
+        compare("DriftingBandit-v0", ["exp3"], reward="gaussian")
+
+
+def test_a_factory_gets_the_rewards_that_its_agent_wants():
+    agents = {"auto": "auto", "thompson": "thompson"}
+    agents |= {"auto by hand": lambda e, s: Auto(e, s), "thompson by hand": lambda e, s: make("thompson", e, s)}
+    regret = compare("NegativeSampling-v0", agents, runs=1, horizon=8, epochs=1, n_impressions=30_000).regret
+    assert (regret["auto by hand"], regret["thompson by hand"]) == (regret["auto"], regret["thompson"])
 
 
 def test_another_packages_bandit_does_not_replace_ours(monkeypatch):

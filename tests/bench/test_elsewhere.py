@@ -1,15 +1,21 @@
 """Executors, a Dask cluster and the GPU give what one process does."""
 
+import functools
+import importlib.util
 import multiprocessing
 import os
 import signal
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
 
+import ee_gym
 from ee_bench import Result, compare
+from ee_gym.compiler.device import has_gpu
 
 LOG = pd.DataFrame({"item": np.arange(3000) % 3, "clicked": np.arange(3000) % 7 == 0})
 JOBS = [
@@ -48,6 +54,33 @@ def test_dask(client, job):
     assert_equal(compare(**job, executor=client.get_executor()), truth)
 
 
+def note_worker(env, seed, folder):
+    from ee_agents import UCB
+
+    (folder / str(os.getpid())).touch()
+    return UCB(env, seed)
+
+
+def test_an_executor_keeps_to_its_workers_and_another_version_is_refused(client, tmp_path):
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    (first, pid), (second, _) = client.run(os.getpid).items()
+    job = {"agents": {"ucb": functools.partial(note_worker, folder=tmp_path)}, "runs": 20, "horizon": 5}
+
+    def set_version(version):
+        import ee_gym
+
+        ee_gym.__version__ = version
+
+    client.run(set_version, "0.0.1", workers=[second])
+    try:
+        compare(**job, executor=client.get_executor(workers=[first]))
+        assert {int(path.name) for path in tmp_path.iterdir()} == {os.getpid(), pid}
+        with pytest.raises(ValueError, match="a worker has ee-gym version 0.0.1"):
+            compare(**job, executor=client)
+    finally:
+        client.run(set_version, ee_gym.__version__)
+
+
 def test_the_command_reaches_a_cluster(client, python, tmp_path):
     words = ["ee-gym", "compare", "--agent", "ucb", "--runs", "200", "--cluster", client.scheduler.address]
     python(f"import sys; from ee_bench.cli import main; sys.argv = {words}; main()")
@@ -72,12 +105,8 @@ class Counted:
 
 
 def test_the_job_travels_once_to_each_worker(client, tmp_path):
-    import sys
-
-    import cloudpickle
-
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    compare("ReplayBandit-v0", {"ucb": Counted(tmp_path)}, log=LOG, runs=20_000, executor=client)
+    compare("ReplayBandit-v0", {"ucb": Counted(tmp_path)}, log=LOG, runs=40, executor=client)
     assert {path.read_text() for path in tmp_path.iterdir()} == {"x"}
 
 
@@ -121,12 +150,6 @@ def test_cuda_in_the_simulator(python):
     assert python(code, NUMBA_ENABLE_CUDASIM="1") == "agree"
 
 
-def has_gpu():
-    from numba import cuda
-
-    return cuda.is_available()
-
-
 @pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
 def test_cuda_on_hardware(python):
     assert python(AGREE.replace("RUNS", "10_000").replace("HORIZON", "500")) == "agree"
@@ -135,6 +158,13 @@ def test_cuda_on_hardware(python):
 @pytest.mark.skipif(has_gpu(), reason="needs there to be no GPU")
 def test_cuda_never_falls_back():
     with pytest.raises(ValueError, match="no usable GPU"):
+        compare("Bandit-v0", ["ucb"], device="cuda")
+
+
+@pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is not None, reason="needs the extra to be missing")
+def test_a_card_without_the_cuda_extra_gets_the_install_command(monkeypatch):
+    monkeypatch.setattr("numba.cuda.is_available", lambda: True)
+    with pytest.raises(ValueError, match=r"pip install '\.\[cuda\]'"):
         compare("Bandit-v0", ["ucb"], device="cuda")
 
 

@@ -10,7 +10,7 @@ import ee_gym
 from ee_agents import UCB, Averaging, play
 from ee_bench import compare
 from ee_gym.bandits.stationary import Stationary
-from ee_gym.kernels.fingerprint import fingerprint
+from ee_gym.compiler.fingerprint import fingerprint
 
 
 def assert_equals_the_plain_loop(kind, runs=200):
@@ -51,20 +51,6 @@ class Seeded(UCB):
 
 def test_a_policy_that_uses_its_seed_in_python_gets_each_runs_own():
     assert_equals_the_plain_loop(Seeded, runs=8)
-
-
-class SharedState(UCB):
-    def __init__(self, env, seed=None):
-        super().__init__(env, seed)
-        self.count = np.zeros(self.n_arms)
-
-    def learn(self, arm, lane, reward):
-        self.count[arm] += 1
-
-
-def test_state_that_all_runs_would_share_is_refused():
-    with pytest.raises(TypeError, match="readonly"):
-        compare("Bandit-v0", [SharedState], runs=64)
 
 
 def test_an_agent_of_another_size_is_refused():

@@ -29,7 +29,7 @@ def draws(kind, shape, a=2.0, b=3.0, effort=rnd.PATIENT, purpose=rnd.AGENT):
         elif kind == 2:
             out[run, step, arm] = rnd.gumbel(noise)
         else:
-            out[run, step, arm] = rnd.beta(noise, a, b)
+            out[run, step, arm] = rnd.attempt_beta(noise, a, b)
     return out
 
 

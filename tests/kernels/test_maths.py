@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from ee_gym.kernels import bounds, maths, simd
+from ee_gym.compiler import vector
+from ee_gym.kernels import bounds, maths
 from ee_gym.kernels.argmax import argmax, argmax_down, argmax_long
 from ee_gym.kernels.jit import compiled
 
@@ -50,7 +51,7 @@ def test_quantiles_match_scipy(log_a, log_b, log_tail):
 @compiled
 def three_ways(table, bits, out):
     rows = len(table)
-    simd.store(out[0], 0, argmax_down(table, 0, bits, np.zeros(rows * 32, np.uint8))[0])
+    vector.store(out[0], 0, argmax_down(table, 0, bits, np.zeros(rows * 32, np.uint8))[0])
     padded = np.full(-(-rows // 32) * 32, np.nan, np.float32)
     for column in range(32):
         padded[:rows] = table[:, column]

@@ -49,7 +49,7 @@ def test_a_batch_acts_as_single_agents_do_across_episodes():
 
 def test_a_saved_agent_goes_on_as_it_would_have(tmp_path):
     env = gym.make(ID, **SMALL)
-    agent = Auto(env, 0, stir=3)
+    agent = Auto(env, 0, debias_every=3)
     list(play(env, agent, 4, seed=0))
     agent.save(tmp_path / "auto.npz")
     loaded = Auto.load(tmp_path / "auto.npz")

@@ -12,7 +12,7 @@ sb3 = pytest.importorskip("stable_baselines3")
 import torch  # noqa: E402
 
 from ee_agents import A2C, DQN, PPO, Agent, make, play  # noqa: E402
-from ee_agents.rl.library import one_thread  # noqa: E402
+from ee_agents.rl.algorithms import one_thread  # noqa: E402
 from ee_bench import compare  # noqa: E402
 
 ALGORITHMS = ["ppo", "a2c", "dqn"]

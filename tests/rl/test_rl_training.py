@@ -17,8 +17,8 @@ from stable_baselines3.common.vec_env import VecNormalize  # noqa: E402
 
 from ee_agents import PPO, make, play  # noqa: E402
 from ee_agents.rl import Layout  # noqa: E402
+from ee_agents.rl.algorithms import LongTargets, one_thread  # noqa: E402
 from ee_agents.rl.checkpoint import Checkpoint  # noqa: E402
-from ee_agents.rl.library import LongTargets, one_thread  # noqa: E402
 from ee_agents.rl.networks import SharedPolicy, SharedQPolicy  # noqa: E402
 from ee_bench import compare  # noqa: E402
 from ee_bench.cli import app  # noqa: E402

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_checker import check_env  # noqa: E402
 from stable_baselines3.common.evaluation import evaluate_policy  # noqa: E402
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor, VecNormalize  # noqa: E402
 
-from ee_agents.rl.library import one_thread  # noqa: E402
+from ee_agents.rl.algorithms import one_thread  # noqa: E402
 from ee_gym.sb3 import VecAdapter, make_vec_env  # noqa: E402
 
 BOTH = ["Bandit-v0", "NegativeSampling-v0"]
@@ -67,6 +67,18 @@ def test_truncation_and_uneven_ends_of_another_packages_env():
     assert_same_steps(ours, theirs, 60)
 
 
+@pytest.mark.parametrize("listed", [False, True])
+def test_gymnasiums_episode_statistics_reach_each_copy(listed):
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec("Bandit-v0", 2, means=[0, 1], horizon=3))
+    env = VecAdapter(gym.wrappers.vector.DictInfoToList(envs) if listed else envs)
+    env.reset()
+    infos = [env.step(np.array([0, 1]))[3] for _ in range(6)]
+    assert [[(one["episode"]["r"], one["episode"]["l"]) for one in info] for info in infos[2::3]] == [
+        [(0, 3), (3, 3)]
+    ] * 2
+    assert not any("episode" in one for one in infos[3])
+
+
 @pytest.mark.parametrize("name", BOTH)
 def test_subprocess_workers_agree(name, small):
     theirs = SubprocVecEnv([functools.partial(gym.make, f"ee_gym:{name}", **small[name])], start_method="spawn")
@@ -95,6 +107,13 @@ def test_learning_and_evaluating_behind_the_librarys_wrappers(algorithm, name, s
     assert [episode["l"] for episode in model.ep_info_buffer] == [12, 12]
     returns, lengths = evaluate_policy(model, env, n_eval_episodes=2, return_episode_rewards=True)
     assert lengths == [12, 12] and np.isfinite(returns).all()
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_an_option_cannot_be_set_through_the_adapter(mode):
+    env = VecAdapter(gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec("Bandit-v0", 2, mode)))
+    with pytest.raises(AttributeError, match="horizon is fixed"):
+        env.set_attr("horizon", 5)
 
 
 def test_attributes_and_frames_are_each_copys():

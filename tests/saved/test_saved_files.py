@@ -1,6 +1,6 @@
 """Files that earlier releases saved still open, whole. Each folder holds one format version: add, never regenerate.
 
-`expected.json` has what the release that wrote them read back.
+Its JSON files have what the release that wrote them read back.
 """
 
 import json
@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from users_agents import Moody, Tallying
 
-from ee_agents import Agent
+from ee_agents import Agent, Greedy
 from ee_bench import Model, Result
 from ee_gym import storage
 
@@ -22,6 +23,48 @@ def test_agents(name):
     agent, saved = Agent.load(FOLDER / f"{name}.npz"), EXPECTED["agents"][name]
     assert [int(agent.act(np.float32(saved["obs"]))) for _ in saved["actions"]] == saved["actions"]
     np.testing.assert_allclose(agent.probabilities(np.float32(saved["obs"])), saved["probabilities"], atol=0.03)
+
+
+SAMPLES = [
+    pytest.param(path.parent / f"{name}.npz", saved, id=f"{path.parent.name}/{name}")
+    for path in sorted(FOLDER.parent.glob("*/agents.json"))
+    for name, saved in json.loads(path.read_text()).items()
+]
+
+
+@pytest.mark.parametrize(("path", "saved"), SAMPLES)
+def test_an_agent_goes_on_learning_as_it_did_and_saves_again(path, saved, tmp_path):
+    if path.stem.startswith("rl"):
+        pytest.importorskip("stable_baselines3")
+    kind = {"users-policy": Moody, "users-agent": Tallying}.get(path.stem, Agent)
+    kind.load(path).save(tmp_path / "again")
+    for agent in (kind.load(path), kind.load(tmp_path / "again")):
+        obs = np.broadcast_to(np.float32(saved["obs"]), (*agent.task.shape, len(saved["obs"])))
+        np.testing.assert_allclose(agent.probabilities(obs), saved["probabilities"], atol=1e-3)
+        for t, action in enumerate(saved["actions"]):
+            np.testing.assert_array_equal(agent.act(obs), action)
+            agent.update(obs, action, saved["scale"] * ((t * 7 + np.array(action)) % 3 / 2))
+
+
+def test_an_unseeded_agent_of_format_1_gets_a_new_stream(tmp_path):
+    settings, arrays, _ = storage.load(FOLDER / "random.npz", "agent", 1)
+    storage.save(tmp_path / "agent", "agent", 1, settings, arrays | {"seeds": np.uint64([6_364_136_223_846_793_005])})
+    assert len({Agent.load(tmp_path / "agent").seeds[0] for _ in range(4)}) == 4
+
+
+def test_a_named_state_outlasts_its_attributes_name(tmp_path):
+    def version(attribute):
+        class Mine(Greedy):
+            def __init__(self, env, seed=None):
+                super().__init__(env, seed)
+                setattr(self, attribute, self.per_lane(name="budget"))
+
+        return Mine
+
+    agent = version("spent")(3)
+    agent.spent[:] = 7
+    agent.save(tmp_path / "agent")
+    assert version("used").load(tmp_path / "agent").used == 7
 
 
 def test_result():

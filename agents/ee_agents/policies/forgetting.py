@@ -1,115 +1,128 @@
 """Thompson sampling and UCB for means that change: old rewards fade, or leave a window (Garivier and Moulines 2011)."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
-from numpy import float32, uint64
 
-from ee_agents.policies.counting import Counting
-from ee_agents.policies.posterior import Posterior
-from ee_agents.policies.thompson import ThompsonSampling
-from ee_agents.policies.ucb import UCB
+from ee_agents.engine.choosers import two_pass
+from ee_agents.parameters import Parameter, as_float32
+from ee_agents.policies.averaging import Averaging
+from ee_agents.policies.memory import Discount, Window
+from ee_agents.policies.posterior import Posterior, Prior
 from ee_gym import checks
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.casts import float32
+from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import ONE, Int, Real, log, sqrt
 from ee_gym.kernels.random import Noise
 
-_FADED = 1e-9  # where weights are brought back to scale, well before float32 overflows
+
+def _discount(name: str, value: object) -> float:
+    return checks.positive(name, value, 1)
 
 
-class Discounting(Counting):
-    """Each reward multiplies the weight of all earlier ones by `discount`.
-
-    It is the new reward's weight that grows instead, so an update touches one arm: `fade` undoes the growth.
-    """
-
-    pulls_type = np.float64
-
-    def __init__(self, env: Any, seed: Any = None, *, discount: float = 0.998, **options: Any) -> None:
-        super().__init__(env, seed, **options)
-        self.discount = checks.positive("discount", discount, 1)
-        self.memory = 1 / (1 - self.discount) if self.discount < 1 else np.inf
-        self.fade = self.per_lane()
-        self.fade[:] = 1
-
-    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        self.fade[lane] *= self.discount
-        if self.fade[lane] < _FADED:
-            for each in range(uint64(self.n_arms)):
-                pulls, total = self.pulls[each, lane] * self.fade[lane], self.total[each, lane] * self.fade[lane]
-                self.clear(each, lane)
-                if pulls > _FADED**2:
-                    self.record(each, lane, pulls, total)
-            self.fade[lane] = 1
-        weight = 1 / self.fade[lane]
-        self.record(arm, lane, weight, weight * reward)
+@kernel
+def radius(c: Real, t: Int, memory: Real) -> Real:
+    """UCB's, with t + 1 stopped at the length of the memory."""
+    return sqrt(c * log(min(float32(t + 1), float32(memory))))
 
 
-class Windowed(Counting):
-    """Only the last `window` rewards count."""
-
-    settled = (*Posterior.settled, "memory")
-
-    def __init__(self, env: Any, seed: Any = None, *, window: int = 1000, **options: Any) -> None:
-        super().__init__(env, seed, **options)
-        self.memory = checks.integer("window", window)
-        self.past_arms = checks.zeros((self.lanes, self.memory), np.uint32)
-        self.past_rewards = checks.zeros((self.lanes, self.memory))
-        self.rewards = self.per_lane(np.int64)  # how many there have been
-        self.born = self.per_arm(np.int64)  # rewards from before this count belong to an arm's former item
-
-    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
-        oldest, slot = self.rewards[lane] - self.memory, uint64(self.rewards[lane]) % uint64(self.memory)
-        leaver = uint64(self.past_arms[lane, slot])
-        if oldest >= self.born[leaver, lane]:
-            if self.pulls[leaver, lane] > 1:
-                self.record(leaver, lane, -1, -self.past_rewards[lane, slot])
-            else:
-                self.clear(leaver, lane)
-        self.past_arms[lane, slot], self.past_rewards[lane, slot] = arm, reward
-        self.rewards[lane] += 1
-        self.record(arm, lane, 1, reward)
-
-    def forget(self, arm: Int, lane: Int) -> None:
-        self.clear(arm, lane)
-        self.born[arm, lane] = self.rewards[lane]
-
-
-class RecentUCB(UCB):
-    """UCB whose t stops at the length of its memory."""
-
-    memory: Real
-
-    def __init__(self, env: Any, seed: Any = None, *, c: float = 0.25) -> None:
-        super().__init__(env, seed, c=c)
-
-    def radius(self, t: Int) -> Real:
-        return sqrt(self.c * log(min(float32(t + 1), float32(self.memory))))
-
-
-class DiscountedThompson(Discounting, ThompsonSampling, name="discounted-thompson"):
+class DiscountedThompson(Posterior, name="discounted-thompson"):
     """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
 
+    pulls_type = np.float64
+    discount = Parameter(_discount, fixed=True)
+
+    def __init__(
+        self, env: TaskLike, seed: checks.Seed = None, *, discount: float = 0.998, **prior: Unpack[Prior]
+    ) -> None:
+        super().__init__(env, seed, **prior)
+        self.discount = discount
+        self.memory = Discount(self, self.discount)
+
+    @two_pass
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        a, b = self.posterior(self.pulls[arm, lane] * self.fade[lane], self.total[arm, lane] * self.fade[lane])
-        return self.draw(noise, float32(a), float32(b))
+        return self.belief.faded_draw(arm, lane, self.memory.fade[lane], noise)
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.memory.learn(self.belief, arm, lane, reward)
 
 
-class SlidingWindowThompson(Windowed, ThompsonSampling, name="sliding-window-thompson"):
+class SlidingWindowThompson(Posterior, name="sliding-window-thompson"):
     """Thompson sampling on the last `window` rewards."""
 
+    window = Parameter(checks.integer, fixed=True)
 
-class DiscountedUCB(Discounting, RecentUCB, name="discounted-ucb"):
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, window: int = 1000, **prior: Unpack[Prior]) -> None:
+        super().__init__(env, seed, **prior)
+        self.window = window
+        self.memory = Window(self, self.window)
+
+    @two_pass
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return self.belief.draw(arm, lane, noise)
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.memory.learn(self.belief, arm, lane, reward)
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.memory.forget(self.belief, arm, lane)
+
+
+class DiscountedUCB(Averaging, name="discounted-ucb"):
     """UCB in which each reward multiplies the weight of all earlier ones by `discount`."""
 
+    compiled_methods = (*Averaging.compiled_methods, "add", "clear", "scale_down")
+    randomised = False
+    pulls_type = np.float64
+    c = Parameter(as_float32(checks.non_negative))
+    discount = Parameter(_discount, fixed=True)
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, discount: float = 0.998, c: float = 0.25) -> None:
+        super().__init__(env, seed)
+        self.discount, self.c = discount, c
+        self.memory = Discount(self, self.discount)
+
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.mean[arm, lane] + self.radius(t) * self.width[arm, lane] / sqrt(self.fade[lane])
+        bonus = radius(self.c, t, self.memory.length) * self.width[arm, lane] / sqrt(self.memory.fade[lane])
+        return self.mean[arm, lane] + bonus
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.memory.learn(self, arm, lane, reward)
+
+    def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
+        self.record(arm, lane, weight, weight * reward)
+
+    def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
+        pulls, total = self.pulls[arm, lane] * factor, self.total[arm, lane] * factor
+        self.clear(arm, lane)
+        self.record(arm, lane, pulls, total)
 
     def width_of(self, pulls: Real) -> Real:
         return ONE / sqrt(pulls)
 
 
-class SlidingWindowUCB(Windowed, RecentUCB, name="sliding-window-ucb"):
+class SlidingWindowUCB(Averaging, name="sliding-window-ucb"):
     """UCB on the last `window` rewards."""
 
+    compiled_methods = (*Averaging.compiled_methods, "add", "clear")
+    randomised = False
+    c = Parameter(as_float32(checks.non_negative))
+    window = Parameter(checks.integer, fixed=True)
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, window: int = 1000, c: float = 0.25) -> None:
+        super().__init__(env, seed)
+        self.window, self.c = window, c
+        self.memory = Window(self, self.window)
+
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.mean[arm, lane] + self.radius(t) * self.width[arm, lane]
+        return self.mean[arm, lane] + radius(self.c, t, self.window) * self.width[arm, lane]
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.memory.learn(self, arm, lane, reward)
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.memory.forget(self, arm, lane)
+
+    def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
+        self.record(arm, lane, weight, weight * reward)

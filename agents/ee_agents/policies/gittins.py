@@ -1,13 +1,13 @@
 """A closed-form approximation to the finite-horizon Gittins index."""
 
-from typing import Any
+from typing import Unpack
 
-from numpy import float32
-
-from ee_agents.policies.posterior import Posterior
+from ee_agents.parameters import Parameter, as_float32
+from ee_agents.policies.posterior import Posterior, Prior
 from ee_gym import checks
-from ee_gym.kernels.bounds import kl_upper_bound
-from ee_gym.kernels.maths import TWO, Int, Real, log1p, sqrt
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.casts import float32
+from ee_gym.kernels.maths import Int, Real, log1p
 from ee_gym.kernels.random import Noise
 
 
@@ -20,22 +20,23 @@ class Gittins(Posterior, name="gittins"):
     """
 
     randomised = False
+    counts_warm_up = False  # it uses none of the horizon
+    horizon = Parameter(checks.horizon)
+    c = Parameter(as_float32(checks.positive))
 
     def __init__(
-        self, env: Any, seed: Any = None, *, horizon: int | None = None, c: float | None = None, **prior: Any
+        self,
+        env: TaskLike,
+        seed: checks.Seed = None,
+        *,
+        horizon: int | None = None,
+        c: float | None = None,
+        **prior: Unpack[Prior],
     ) -> None:
         super().__init__(env, seed, **prior)
         self.horizon = self.require_horizon(horizon)
-        self.c = float32(4 * self.n_arms if c is None else checks.positive("c", c))
-        self.index = self._normal_index if self.gaussian else self._beta_index
+        self.c = 4 * self.n_arms if c is None else c
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.index(self.a[arm, lane], self.b[arm, lane], float32(max(self.horizon - t - 1, 0)) / self.c)
-
-    def _beta_index(self, a: Real, b: Real, left: Real) -> Real:
-        n = a + b
-        return kl_upper_bound(a / n, log1p(left / n) / n)
-
-    def _normal_index(self, mean: Real, sd: Real, left: Real) -> Real:
-        n = float32(self.variance) / (sd * sd)
-        return mean + sd * sqrt(TWO * log1p(left / n))
+        left = float32(max(self.horizon - t - 1, 0))
+        return self.belief.kl_bound(arm, lane, log1p(left / self.c / self.belief.evidence(arm, lane)))

@@ -1,11 +1,9 @@
 """KL-UCB (Garivier and Cappé 2011)."""
 
-from typing import Any
-
-from numpy import float32
-
+from ee_agents.parameters import Parameter, as_float32
 from ee_agents.policies.averaging import Averaging
 from ee_gym import checks
+from ee_gym.describing import TaskLike
 from ee_gym.kernels.bounds import kl_upper_bound
 from ee_gym.kernels.maths import INF, Int, Real, log
 from ee_gym.kernels.random import Noise
@@ -15,11 +13,12 @@ class KLUCB(Averaging, name="kl-ucb"):
     """The highest q with pulls * kl(mean, q) <= c ln(t + 1), for rewards within [0, 1]."""
 
     randomised = False
+    c = Parameter(as_float32(checks.non_negative))
 
-    def __init__(self, env: Any, seed: Any = None, *, c: float = 1.0) -> None:
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, c: float = 1.0) -> None:
         super().__init__(env, seed)
         self.require_unit_rewards()
-        self.c = float32(checks.number("c", c, 0))
+        self.c = c
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         mean, width = self.mean[arm, lane], self.width[arm, lane]

@@ -1,28 +1,50 @@
 """The base of the Bayesian policies: a conjugate posterior for each arm's mean."""
 
-from typing import Any
+from typing import ClassVar, TypedDict
 
-from numpy import float32
+import numpy as np
+from numpy.typing import DTypeLike
 
-from ee_agents.policies.counting import Counting
+from ee_agents.parameters import Parameter, optional
+from ee_agents.policies.beta_belief import BetaBelief
+from ee_agents.policies.normal_belief import NormalBelief
+from ee_agents.policy import Policy
 from ee_gym import checks
+from ee_gym.describing import TaskLike
 from ee_gym.kernels.maths import Int, Real
 
 
-class Posterior(Counting):
-    """Beta(`alpha` + wins, `beta` + losses), in which a reward of 0.3 is 0.3 of a win; `alpha` and `beta` default to 1.
+class Prior(TypedDict, total=False):
+    """The keywords of `Posterior`, for subclasses to pass on."""
 
-    On Gaussian rewards, or with `reward="gaussian"`, it is the Normal posterior under the prior
-    Normal(`prior_mean`, `prior_sd`), by default (0, 1), and reward noise `noise`, by default the environment's.
-    Either way it is kept as two numbers `a` and `b`: the Beta's shapes, or the Normal's mean and standard deviation.
+    alpha: float | None
+    beta: float | None
+    reward: str | None
+    prior_mean: float | None
+    prior_sd: float | None
+    noise: float | None
+
+
+class Posterior(Policy):
+    """Its `belief` is Beta(`alpha` + wins, `beta` + losses); `alpha` and `beta` default to 1.
+
+    On real-valued rewards, or with `reward="gaussian"`, it is the Normal posterior under the prior
+    Normal(`prior_mean`, `prior_sd`) and reward noise `noise`. Those that are not given are learnt from the rewards,
+    except for a noise that the environment states.
     """
 
-    settled = (*Counting.settled, "alpha", "beta", "prior_mean")
+    pulls_type: ClassVar[DTypeLike] = np.int64
+    alpha = Parameter(checks.positive, fixed=True)
+    beta = Parameter(checks.positive, fixed=True)
+    reward = Parameter(lambda name, value: checks.choice(name, value, ("bernoulli", "gaussian")), fixed=True)
+    prior_mean = Parameter(optional(checks.number), fixed=True)
+    prior_sd = Parameter(optional(checks.positive), fixed=True)
+    noise = Parameter(optional(checks.non_negative), fixed=True)
 
     def __init__(
         self,
-        env: Any,
-        seed: Any = None,
+        env: TaskLike,
+        seed: checks.Seed = None,
         *,
         alpha: float | None = None,
         beta: float | None = None,
@@ -32,31 +54,29 @@ class Posterior(Counting):
         noise: float | None = None,
     ) -> None:
         super().__init__(env, seed)
-        usual = "gaussian" if self.task.reward_kind == "gaussian" else "bernoulli"
-        self.gaussian = checks.choice("reward", reward or usual, ("bernoulli", "gaussian")) == "gaussian"
-        self.a, self.b = self.per_arm(float32), self.per_arm(float32)
-        self.posterior: Any
-        if self.gaussian:
-            if (alpha, beta) != (None, None):
+        kind, has_shapes = self.task.reward_kind, alpha is not None or beta is not None
+        real_valued = kind == "gaussian" or kind == "real" and not has_shapes
+        self.reward = reward or ("gaussian" if real_valued else "bernoulli")
+        self.belief: BetaBelief | NormalBelief
+        if self.reward == "gaussian":
+            if has_shapes:
                 raise ValueError("alpha and beta are for rewards within [0, 1]: use prior_mean and prior_sd")
-            self.prior_mean = checks.number("prior_mean", prior_mean or 0.0)
-            self.variance = checks.positive("noise", max(self.task.noise, 1e-6) if noise is None else noise) ** 2
-            self.prior_pulls = self.variance / checks.positive("prior_sd", 1 if prior_sd is None else prior_sd) ** 2
-            self.posterior = self._normal
+            self.prior_mean, self.prior_sd, self.noise = (
+                prior_mean,
+                prior_sd,
+                self.task.noise if noise is None else noise,
+            )
+            self.belief = NormalBelief(self, self.pulls_type, self.prior_mean, self.prior_sd, self.noise)
         else:
             if (prior_mean, prior_sd, noise) != (None, None, None):
                 raise ValueError("prior_mean, prior_sd and noise need reward='gaussian': use alpha and beta")
-            self.require_unit_rewards()
-            self.alpha = checks.positive("alpha", 1 if alpha is None else alpha)
-            self.beta = checks.positive("beta", 1 if beta is None else beta)
-            self.posterior = self._beta
+            self.require_unit_rewards(". With reward='gaussian' it takes any")
+            self.alpha, self.beta = 1 if alpha is None else alpha, 1 if beta is None else beta
+            self.belief = BetaBelief(self, self.pulls_type, self.alpha, self.beta)
+        self.pulls = self.belief.pulls
 
-    def summarise(self, arm: Int, lane: Int, pulls: Real, total: Real) -> None:
-        self.a[arm, lane], self.b[arm, lane] = self.posterior(pulls, total)
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.belief.add(arm, lane, 1, reward)
 
-    def _beta(self, pulls: Real, total: Real) -> tuple[Real, Real]:
-        return self.alpha + max(total, 0.0), self.beta + max(pulls - total, 0.0)
-
-    def _normal(self, pulls: Real, total: Real) -> tuple[Real, Real]:
-        weight = self.prior_pulls + pulls
-        return (self.prior_pulls * self.prior_mean + total) / weight, (self.variance / weight) ** 0.5
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.belief.clear(arm, lane)

@@ -1,56 +1,56 @@
-"""Policies that play each arm with probability proportional to exp(logit)."""
+"""Policies that play each arm with probability proportional to exp(logit), as the highest logit + Gumbel noise."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy import float32, uint64
 
+from ee_agents.parameters import Parameter
 from ee_agents.policies.averaging import Averaging
 from ee_agents.policy import Policy
 from ee_gym import checks
+from ee_gym.arrays import Floats, Mask
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import Int, Real, exp
 from ee_gym.kernels.random import Noise, gumbel
+from ee_gym.state import ARM, LANE
 
 
-class Boltzmann(Policy):
-    """A subclass gives `logit`. The highest of logit + Gumbel noise is a draw from the softmax, and cannot overflow."""
-
-    def logit(self, arm: Int, lane: Int) -> Real:
-        raise NotImplementedError
-
-    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return float32(self.logit(arm, lane)) + gumbel(noise)
-
-    def samples_needed(self) -> int:
-        return 0
-
-    def chances_of_best(self, wins: Any, even: Any) -> Any:
-        logits = np.where(even > 0, np.nan_to_num(self.logit(slice(None), slice(None)).T), -np.inf).astype(np.float64)
-        weights = np.exp(logits - logits.max(1, keepdims=True))
-        return weights / weights.sum(1, keepdims=True)
+def softmax(logits: np.ndarray, allowed: Mask) -> Floats:
+    """The chance that each allowed arm has the highest logit + Gumbel noise, given logits shaped (arms, lanes)."""
+    logits = np.where(allowed, np.nan_to_num(logits.T), -np.inf).astype(np.float64)
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
 
 
-class Softmax(Boltzmann, Averaging, name="softmax"):
+class Softmax(Averaging, name="softmax"):
     """Probability proportional to exp(mean / temperature), once every arm has been tried."""
 
-    def __init__(self, env: Any, seed: Any = None, *, temperature: float = 0.1) -> None:
+    temperature = Parameter(checks.positive)
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, temperature: float = 0.1) -> None:
         super().__init__(env, seed)
-        self.temperature = checks.positive("temperature", temperature)
+        self.temperature = temperature
 
-    def logit(self, arm: Int, lane: Int) -> Real:
-        return self.mean[arm, lane] * float32(1 / self.temperature)
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return self.mean[arm, lane] * float32(1 / self.temperature) + gumbel(noise)
+
+    def chances_of_best(self, allowed: Mask) -> Floats:
+        return softmax(self.mean * float32(1 / self.temperature), allowed)
 
 
-class Preferences(Boltzmann):
+class Preferences(Policy):
     """Logits that are learned directly. A new arm starts level with the highest."""
 
-    def __init__(self, env: Any, seed: Any = None) -> None:
+    def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
-        self.preference, self.top = self.per_arm(), self.per_lane()
+        self.preference, self.top = self.per_arm(name="logits.values"), self.per_lane(name="logits.top")
 
-    def logit(self, arm: Int, lane: Int) -> Real:
-        return self.preference[arm, lane] - self.top[lane]
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        return float32(self.preference[arm, lane] - self.top[lane]) + gumbel(noise)
+
+    def chances_of_best(self, allowed: Mask) -> Floats:
+        return softmax(self.preference, allowed)
 
     def forget(self, arm: Int, lane: Int) -> None:
         self.preference[arm, lane] = self.top[lane]
@@ -63,21 +63,23 @@ class Exp3(Preferences, name="exp3"):
     where the horizon is unknown. A reward raises its arm's logit by gamma reward / (K probability).
     """
 
-    def __init__(self, env: Any, seed: Any = None, *, gamma: float | None = None) -> None:
+    gamma = Parameter(lambda name, value: checks.positive(name, value, 1))
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, gamma: float | None = None) -> None:
         super().__init__(env, seed)
         self.require_unit_rewards()
         if gamma is None:
             spread = self.n_arms * math.log(max(self.n_arms, 2)) / (math.e - 1)
             gamma = min(1.0, math.sqrt(spread / self.task.horizon)) if self.task.horizon else 0.1
-        self.gamma = checks.positive("gamma", gamma, 1)
+        self.gamma = gamma
         # A late reward is weighted by the chance its arm had when last played.
-        self.chance, self.awaited = self.per_arm(), self.per_arm(np.int64)
+        self.chance, self.awaited = self.per_arm(name="exp3.chance"), self.per_arm(np.int64, name="exp3.awaited")
         self.every_arm = np.ones(self.n_arms, bool)
 
     def exploration(self, t: Int) -> Real:
         return self.gamma
 
-    def played(self, arm: Int, lane: Int, allowed: Any) -> None:
+    def played(self, arm: Int, lane: Int, allowed: Mask) -> None:
         self.chance[arm, lane] = self.probability(arm, lane, allowed)
         self.awaited[arm, lane] += 1
 
@@ -91,7 +93,7 @@ class Exp3(Preferences, name="exp3"):
     def forget(self, arm: Int, lane: Int) -> None:
         self.preference[arm, lane], self.awaited[arm, lane] = self.top[lane], 0
 
-    def probability(self, arm: Int, lane: Int, allowed: Any) -> Real:
+    def probability(self, arm: Int, lane: Int, allowed: Mask) -> Real:
         odds, options = 0.0, 0
         for other in range(uint64(self.n_arms)):
             if allowed[other]:
@@ -103,10 +105,13 @@ class Exp3(Preferences, name="exp3"):
 class GradientBandit(Preferences, name="gradient"):
     """Gradient ascent on the logits at `rate`, against the mean of earlier rewards (Sutton and Barto 2018, 2.8)."""
 
-    def __init__(self, env: Any, seed: Any = None, *, rate: float = 0.1) -> None:
+    rate = Parameter(checks.positive)
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, rate: float = 0.1) -> None:
         super().__init__(env, seed)
-        self.rate = checks.positive("rate", rate)
-        self.baseline, self.rewards, self.weight = self.per_lane(), self.per_lane(), self.per_arm(float32)
+        self.rate = rate
+        self.baseline, self.rewards = self.per_lane(name="gradient.baseline"), self.per_lane(name="gradient.rewards")
+        self.weight = self._declared.add((self.n_arms,), (ARM, LANE), np.float32, restarts=False, saved=False)
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         step = self.rate * (reward - self.baseline[lane]) if self.rewards[lane] else 0.0
@@ -114,7 +119,7 @@ class GradientBandit(Preferences, name="gradient"):
         self.baseline[lane] += (reward - self.baseline[lane]) / self.rewards[lane]
         total, top = 0.0, -math.inf
         for other in range(uint64(self.n_arms)):
-            self.weight[other, lane] = exp(self.logit(other, lane))
+            self.weight[other, lane] = exp(self.preference[other, lane] - self.top[lane])
             total += self.weight[other, lane]
         self.preference[arm, lane] += step
         for other in range(uint64(self.n_arms)):

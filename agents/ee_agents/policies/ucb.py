@@ -1,11 +1,12 @@
 """Upper confidence bounds of the form mean + bonus (Auer, Cesa-Bianchi and Fischer 2002; Audibert and Bubeck 2009)."""
 
-from typing import Any
+import numpy as np
 
-from numpy import float32
-
+from ee_agents.parameters import Parameter, as_float32
 from ee_agents.policies.averaging import Averaging
 from ee_gym import checks
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.casts import float32
 from ee_gym.kernels.maths import TWO, ZERO, Int, Real, fma, log, sqrt
 from ee_gym.kernels.random import Noise
 
@@ -14,10 +15,11 @@ class UCB(Averaging, name="ucb"):
     """The highest mean + sqrt(c ln(t + 1) / pulls)."""
 
     randomised = False
+    c = Parameter(as_float32(checks.non_negative))
 
-    def __init__(self, env: Any, seed: Any = None, *, c: float = 2.0) -> None:
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, c: float = 2.0) -> None:
         super().__init__(env, seed)
-        self.c = float32(checks.number("c", c, 0))
+        self.c = c
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         return self.mean[arm, lane] + sqrt(self.c * log(t + 1)) * self.width[arm, lane]
@@ -28,10 +30,10 @@ class UCBTuned(Averaging, name="ucb-tuned"):
 
     randomised = False
 
-    def __init__(self, env: Any, seed: Any = None) -> None:
+    def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
         self.require_unit_rewards()
-        self.squares, self.variance = self.per_arm(), self.per_arm(float32)
+        self.squares, self.variance = self.per_arm(name="arm.squares"), self.per_arm(np.float32, name="arm.variance")
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         radius = sqrt(log(t + 1)) * self.width[arm, lane]
@@ -53,11 +55,14 @@ class MOSS(Averaging, name="moss"):
     """The highest mean + sqrt(c max(0, ln(horizon / (arms pulls))) / pulls)."""
 
     randomised = False
+    c = Parameter(as_float32(checks.non_negative))
+    horizon = Parameter(checks.horizon, fixed=True)
 
-    def __init__(self, env: Any, seed: Any = None, *, c: float = 1.0, horizon: int | None = None) -> None:
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, c: float = 1.0, horizon: int | None = None) -> None:
         super().__init__(env, seed)
-        self.c = float32(checks.number("c", c, 0))
-        self.fair_share = float32(self.require_horizon(horizon) / self.n_arms)
+        self.c = c
+        self.horizon = self.require_horizon(horizon)
+        self.fair_share = float32(self.horizon / self.n_arms)
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         width = self.width[arm, lane]

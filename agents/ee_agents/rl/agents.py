@@ -1,18 +1,24 @@
-"""`ppo`, `a2c` and `dqn`: the library's algorithms behind the `Agent` interface, online or from a checkpoint."""
+"""`ppo`, `a2c` and `dqn`: Stable-Baselines3's algorithms behind the `Agent` interface, online or from a checkpoint."""
 
 import importlib
 import os
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ee_agents.agent import Agent
+from ee_agents.agent import Action, Agent
+from ee_agents.parameters import keywords
 from ee_agents.rl.layout import Layout
-from ee_agents.specs import parameters
 from ee_gym import checks, storage
+from ee_gym.arrays import Floats
+from ee_gym.describing import TaskLike
 from ee_gym.kernels.jit import compiled
-from ee_gym.kernels.random import AGENT, episode_key, stream, uniform
+from ee_gym.kernels.random import AGENT, stream, uniform
+
+if TYPE_CHECKING:
+    from ee_agents.rl.online import Learner
 
 TIE = 1e-9  # scores this close are equal
 ASSUMED_HORIZON = 2000  # for DQN's exploration, where the task has none
@@ -20,21 +26,20 @@ MAX_LEARNERS = 1024
 
 
 @compiled
-def _draw(chances: Any, seeds: Any, episodes: Any, acts: Any, arms: Any) -> None:
+def _draw(chances: np.ndarray, key_low: np.ndarray, key_high: np.ndarray, acts: np.ndarray, arms: np.ndarray) -> None:
     for lane in range(len(arms)):
-        low, high = episode_key(seeds[lane], episodes[lane])
-        left = np.float64(uniform(stream(low, high, AGENT, acts[lane])))
+        left = np.float64(uniform(stream(key_low[lane], key_high[lane], AGENT, acts[lane])))
         for arm in range(chances.shape[1]):
             if chances[lane, arm] > 0 and left >= 0:
                 arms[lane] = arm
                 left -= chances[lane, arm]
 
 
-class LibraryAgent(Agent):
+class SB3Agent(Agent):
     """Without `checkpoint` it is online: each copy starts from nothing at each episode, and learns as it plays.
 
     With one it is trained and frozen. If `deterministic`, it then takes the arm that its network scores highest, and
-    otherwise draws from its policy. `network` is "shared" or "mlp". Other parameters are the library's. Both of these
+    otherwise draws from its policy. `network` is "shared" or "mlp". Other parameters are Stable-Baselines3's. Both
     apply online.
     """
 
@@ -42,28 +47,28 @@ class LibraryAgent(Agent):
 
     def __init__(
         self,
-        env: Any,
-        seed: Any = None,
-        saved: dict[str, Any] | None = None,
+        env: TaskLike,
+        seed: checks.Seed = None,
         *,
-        checkpoint: storage.PathLike | None = None,
+        checkpoint: storage.PathLike | Mapping[str, Any] | None = None,
         network: str | None = None,
         deterministic: bool | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> None:
-        importlib.import_module("ee_gym.sb3")  # which says how to install the library, if it is missing
+        importlib.import_module("ee_gym.sb3")  # which says how to install Stable-Baselines3, if it is missing
         super().__init__(env, seed)
-        self.episodes, self.acts = np.zeros(self.lanes, np.int64), np.zeros(self.lanes, np.int64)
         self.batched = checkpoint is not None
         self.default_pulls = None if self.batched else 40_000  # about a minute
         if checkpoint is None:
             if deterministic is not None:
                 raise ValueError("deterministic is for a checkpoint: an online agent has to explore")
-            saved = self._start_online(env, saved, network, settings)
+            self._start_online(network, settings)
         else:
-            for name in self.options.keys() - {"saved", "checkpoint", "deterministic"}:
-                raise ValueError(f"a checkpoint is frozen, so {name} has no effect on it")
-            saved = self._thaw(env, saved, checkpoint)
+            usual = keywords(type(self))
+            for name, value in ({"network": network} | settings).items():
+                if name not in usual or value != usual[name]:
+                    raise ValueError(f"a checkpoint is frozen, so {name} has no effect on it")
+            self._open(checkpoint)
         if deterministic is None:  # recipes do best in a mixture, and an MLP leaves some of its exploring to chance
             deterministic = (
                 self.name == "dqn" or self.batched and (self.network, self.layout.kind) == ("shared", "stats")
@@ -71,64 +76,72 @@ class LibraryAgent(Agent):
         self.deterministic = bool(checks.flags("deterministic", deterministic, ()))
         if self.name == "dqn" and not self.deterministic:
             raise ValueError("dqn learns values, not a policy to draw from: leave deterministic out")
-        # `load` rebuilds an agent from its options, with neither the environment nor the checkpoint's file.
-        self.options = {**self.options, "saved": saved | {"layout": self.layout}}
 
-    def _start_online(self, env: Any, saved: Any, network: str | None, settings: dict[str, Any]) -> dict[str, Any]:
-        from ee_agents.rl.library import check_settings
+    def _start_online(self, network: str | None, settings: dict[str, object]) -> None:
+        from ee_agents.rl.algorithms import check_settings
 
         checks.integer("the number of copies that learn online, each with a model,", self.lanes, 1, MAX_LEARNERS)
-        self.layout = Layout(*saved["layout"]) if saved else Layout.of(env)
+        self.layout = Layout.of(self.task)
         self.network = self.layout.network(network)
         for name in settings:
-            checks.choice(f"{self.name} parameter", name, parameters(type(self)))
+            checks.choice(f"{self.name} parameter", name, keywords(type(self)))
         self.settings = check_settings(self.name, settings)
         self.learners = [self._new_learner(lane) for lane in range(self.lanes)]
         self.details = {"regime": "online", "training_steps": 0}
-        return {}
 
-    def _thaw(self, env: Any, saved: Any, path: Any) -> dict[str, Any]:
+    def _open(self, source: storage.PathLike | Mapping[str, Any]) -> None:
+        """`source` is a path or, in a saved agent, the `_outline` of a checkpoint whose weights `load` fills in."""
         from ee_agents.rl.checkpoint import Checkpoint
 
-        if not isinstance(path, str | os.PathLike):
-            raise ValueError(f"checkpoint must be a path, not {path!r}: for a file of that name, write ./{path}")
-        if saved:
+        if isinstance(source, Mapping):
             checkpoint = Checkpoint(
-                saved["settings"], {key: checks.zeros(size) for key, size in saved["shapes"].items()}
+                source["settings"], {key: checks.zeros(size) for key, size in source["shapes"].items()}
             )
-            self.layout = Layout(*saved["layout"])
+        elif isinstance(source, str | os.PathLike):
+            checkpoint = Checkpoint.load(source)
         else:
-            checkpoint = Checkpoint.load(path)
-            try:
-                self.layout = checkpoint.fit(self.name, env)
-            except ValueError as error:
-                raise ValueError(f"the checkpoint {path} does not fit: {error}") from None
+            raise ValueError(f"checkpoint must be a path, not {source!r}: for a file of that name, write ./{source}")
+        try:
+            self.layout = checkpoint.fit(self.name, self.task)
+        except ValueError as error:
+            raise ValueError(f"the checkpoint {source} does not fit: {error}") from None
         self.network, self.actor, self.learners = checkpoint.settings["network"], checkpoint.actor(self.layout), []
         self.details = {"regime": "trained", "training_steps": checkpoint.settings["steps"]}
         before = checkpoint.layout.n_arms, checkpoint.settings.get("horizon")
         if before[1] and before != (self.n_arms, self.task.horizon):
-            self.details["trained_on"] = f"{before[0]} arms, horizon {before[1]}"
-        return {"settings": checkpoint.settings, "shapes": {key: one.shape for key, one in checkpoint.weights.items()}}
+            self.details = {**self.details, "trained_on": f"{before[0]} arms, horizon {before[1]}"}
+        shapes = {key: weights.shape for key, weights in checkpoint.weights.items()}
+        self._outline = {"settings": checkpoint.settings, "shapes": shapes}
 
-    def _new_learner(self, lane: int) -> Any:
+    def _saved_parameters(self) -> dict[str, object]:
+        """A saved agent does not need its checkpoint's file."""
+        return super()._saved_parameters() | ({"checkpoint": self._outline} if self.batched else {})
+
+    def _check_fit(self, loaded: Self, path: storage.PathLike) -> None:
+        if loaded.task.n_features != self.task.n_features:
+            raise ValueError(f"{path} was saved with n_features={loaded.task.n_features}, not {self.task.n_features}")
+
+    def _new_learner(self, lane: int) -> "Learner":
         from ee_agents.rl.online import Learner
 
         return Learner(self.name, self.layout, self.network, self.settings, self._key(lane))
 
     def _key(self, lane: int) -> tuple[int, int]:
-        return int(self.seeds[lane]), int(self.episodes[lane])
+        return int(self.seeds[lane]), int(self._clock.episodes[lane])
 
-    def act(self, obs: Any = None, mask: Any = None) -> Any:
-        arms = np.zeros(self.lanes, np.int64)
-        _draw(self._chances(obs, mask), self.seeds, self.episodes, self.acts, arms)
-        self.acts += 1
+    def act(self, obs: ArrayLike | None = None, mask: ArrayLike | None = None) -> Action:
+        arms, clock = np.zeros(self.lanes, np.int64), self._clock
+        with self._one_at_a_time:
+            _draw(self._chances(obs, mask), clock.key_low, clock.key_high, clock.acts, arms)
+            clock.acts += 1
         return arms if self.task.copies else int(arms[0])
 
-    def probabilities(self, obs: Any = None, mask: Any = None) -> NDArray[np.float64]:
-        return self._chances(obs, mask).reshape(*self.task.shape, self.n_arms)
+    def probabilities(self, obs: ArrayLike | None = None, mask: ArrayLike | None = None) -> Floats:
+        with self._one_at_a_time:
+            return self._chances(obs, mask).reshape(*self.task.shape, self.n_arms)
 
-    def _chances(self, obs: Any, mask: Any) -> NDArray[np.float64]:
-        from ee_agents.rl.library import scores_of
+    def _chances(self, obs: ArrayLike | None, mask: ArrayLike | None) -> Floats:
+        from ee_agents.rl.algorithms import scores_of
 
         rows, allowed = self._rows(obs), self.check_mask(mask)
         if self.batched:
@@ -143,49 +156,49 @@ class LibraryAgent(Agent):
         chances = chances / chances.sum(1, keepdims=True)
         if self.name == "dqn":
             for lane, learner in enumerate(self.learners):
-                rate = learner.exploration(self.acts[lane] / (self.task.horizon or ASSUMED_HORIZON))
+                rate = learner.exploration(self._clock.acts[lane] / (self.task.horizon or ASSUMED_HORIZON))
                 chances[lane] += rate * (allowed[lane] / allowed[lane].sum() - chances[lane])
         return chances
 
-    def _rows(self, obs: Any) -> NDArray[np.float32]:
+    def _rows(self, obs: ArrayLike | None) -> NDArray[np.float32]:
         """`obs` with a row for each lane. A constant input is 1, as zeros would leave an MLP's layers idle."""
         if self.layout.kind == "none" and not self.batched:
             return np.ones((self.lanes, 1), np.float32)
         shape = (*self.task.shape, self.layout.size)
-        if np.shape(obs) != shape:
-            raise ValueError(f"{self.name} needs an observation of shape {shape}, not {np.shape(obs)}")
-        rows = np.array(obs, np.float32).reshape(self.lanes, -1)
+        given = np.asarray(obs)
+        if given.shape != shape:
+            raise ValueError(f"{self.name} needs an observation of shape {shape}, not {given.shape}")
+        rows = given.astype(np.float32).reshape(self.lanes, -1)
         if not np.abs(rows).max() <= checks.MAX_REWARD:
             checks.array("obs", rows, 2)
         return rows
 
-    def update(self, obs: Any, action: Any, reward: Any, where: Any = None) -> None:
-        actions = checks.indices("action", action, self.task.shape, self.n_arms)
-        lanes = np.flatnonzero(self.check_where(where))
-        if np.shape(reward) != self.task.shape:
-            raise ValueError(f"reward must have shape {self.task.shape}, not {np.shape(reward)}")
-        rewards = np.reshape(reward, -1)[lanes]
-        if rewards.dtype.kind not in "biuf" or not (np.abs(rewards) <= checks.MAX_REWARD).all():
-            for value in rewards.tolist():
-                checks.number("reward", value)
+    def update(
+        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
+    ) -> None:
+        arms, rewards, lanes = self.check_feedback(action, reward, where)
+        self.check_ranges(arms, rewards, lanes)
         if not self.batched:
             rows = self._rows(obs)
-            for lane, value in zip(lanes.tolist(), rewards, strict=True):
-                self.learners[lane].learn(rows[lane], actions[lane], value, self._key(lane))
+            with self._one_at_a_time:
+                for lane in np.flatnonzero(lanes).tolist():
+                    self.learners[lane].learn(rows[lane], arms[lane], rewards[lane], self._key(lane))
 
-    def reset(self, where: Any = None, arms: Any = None) -> None:
+    def reset(self, where: ArrayLike | None = None, arms: ArrayLike | None = None) -> None:
         lanes = self.check_where(where)
         forgotten = None if arms is None else self.check_arms(arms)
-        if forgotten is None:
-            self.episodes[lanes & (self.acts > 0)] += 1  # a reset before the first act leaves the random stream alone
-            self.acts[lanes] = 0
-        for lane in np.flatnonzero(lanes).tolist() if self.learners else ():
+        with self._one_at_a_time:
             if forgotten is None:
-                self.learners[lane] = self._new_learner(lane)
-            elif forgotten[lane].any():
-                self.learners[lane].forget(forgotten[lane])
+                self._clock.restart(lanes)
+            if self.batched:
+                return
+            for lane in np.flatnonzero(lanes).tolist():
+                if forgotten is None:
+                    self.learners[lane] = self._new_learner(lane)
+                elif forgotten[lane].any():
+                    self.learners[lane].forget(forgotten[lane])
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    def state(self) -> dict[str, np.ndarray]:
         arrays = super().state()
         if self.batched:
             return arrays | {f"actor.{name}": values.numpy() for name, values in self.actor.state_dict().items()}
@@ -194,13 +207,13 @@ class LibraryAgent(Agent):
         return arrays
 
 
-class PPO(LibraryAgent, name="ppo"):
+class PPO(SB3Agent, name="ppo"):
     """Stable-Baselines3's PPO: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
 
     def __init__(
         self,
-        env: Any,
-        seed: Any = None,
+        env: TaskLike,
+        seed: checks.Seed = None,
         *,
         learning_rate: float = 1e-2,
         n_steps: int = 16,
@@ -212,13 +225,13 @@ class PPO(LibraryAgent, name="ppo"):
         super().__init__(env, seed, **rest)
 
 
-class A2C(LibraryAgent, name="a2c"):
+class A2C(SB3Agent, name="a2c"):
     """Stable-Baselines3's A2C: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
 
     def __init__(
         self,
-        env: Any,
-        seed: Any = None,
+        env: TaskLike,
+        seed: checks.Seed = None,
         *,
         learning_rate: float = 3e-3,
         n_steps: int = 5,
@@ -228,13 +241,13 @@ class A2C(LibraryAgent, name="a2c"):
         super().__init__(env, seed, learning_rate=learning_rate, n_steps=n_steps, ent_coef=ent_coef, **rest)
 
 
-class DQN(LibraryAgent, name="dqn"):
+class DQN(SB3Agent, name="dqn"):
     """Stable-Baselines3's DQN: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
 
     def __init__(
         self,
-        env: Any,
-        seed: Any = None,
+        env: TaskLike,
+        seed: checks.Seed = None,
         *,
         learning_rate: float = 3e-3,
         train_freq: int = 4,

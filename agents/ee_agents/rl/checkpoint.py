@@ -1,4 +1,4 @@
-"""A trained policy as a file: its weights and plain settings, in our format or read out of the library's."""
+"""A trained policy as a file: its weights and plain settings, in our format or read out of SB3's."""
 
 import io
 import json
@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
 from ee_agents.rl.layout import Layout
 from ee_agents.rl.networks import ArmScores
-from ee_agents.task import Task, describe
 from ee_gym import checks, storage
+from ee_gym.task import Task
 
 FORMAT_VERSION = 1
 ACTIVATIONS = {kind.__name__: kind for kind in (nn.Tanh, nn.ReLU, nn.ELU, nn.GELU, nn.LeakyReLU, nn.SiLU, nn.Sigmoid)}
@@ -35,11 +34,11 @@ class Checkpoint:
     """
 
     settings: dict[str, Any]
-    weights: dict[str, NDArray[Any]]
+    weights: dict[str, np.ndarray]
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Checkpoint":
-        """Read a file that `save` wrote, or the library's `model.save`. Nothing in either is run."""
+        """Read a file that `save` wrote, or SB3's `model.save`. Nothing in either is run."""
         try:
             checkpoint = cls(*(_read_library(path) or storage.load(path, "checkpoint", FORMAT_VERSION)[:2]))
             checks.choice("algorithm", checkpoint.settings["algorithm"], ("ppo", "a2c", "dqn"))
@@ -75,17 +74,17 @@ class Checkpoint:
         network.load_state_dict(weights, assign=True)
         return network.requires_grad_(False)
 
-    def fit(self, algorithm: str, env: Any) -> Layout:
-        """The layout that this policy will see in `env`. Raises the reason if it cannot play there."""
-        own, task, settings = self.layout, Task.of(env), self.settings
+    def fit(self, algorithm: str, task: Task) -> Layout:
+        """The layout that this policy will see in `task`. Raises the reason if it cannot play there."""
+        own, settings = self.layout, self.settings
         if algorithm != settings["algorithm"]:
             raise ValueError(f"it was trained by {settings['algorithm']}, not {algorithm}")
-        layout = Layout.of(env)
-        if not hasattr(env, "step"):  # only the number of arms is known, so the caller vouches for the observations
+        layout = Layout.of(task)
+        if task.observation is None:  # only the number of arms is known, so the caller vouches for the observations
             layout = Layout.stats(task.n_arms) if own.kind == "stats" else own._replace(n_arms=task.n_arms)
         if own.kind not in ("other", layout.kind):
             raise ValueError(f"it was trained on the observation {own.kind!r}, and this one is {layout.kind!r}")
-        before, now = settings.get("actions"), list(describe(env, "action_names", ()))
+        before, now = settings.get("actions"), list(task.action_names)
         if before and now and before != now:
             raise ValueError(f"it chooses among {', '.join(before)}, and the actions here are {', '.join(now)}")
         if (settings["network"], own.kind) != ("shared", "stats") and own[1:3] != layout[1:3]:
@@ -98,10 +97,10 @@ class Checkpoint:
         return layout
 
 
-def _read_library(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, NDArray[Any]]] | None:
+def _read_library(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
     """What `Checkpoint` needs from a file of `model.save`, or None if this is not one.
 
-    Beside each pickle in its member "data", the library writes the object's attributes as text. Only that is read.
+    Beside each pickle in its member "data", SB3 writes the object's attributes as text. Only that is read.
     """
     if not zipfile.is_zipfile(path):
         return None
@@ -132,9 +131,9 @@ def _read_library(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, NDA
 
 
 def default_activation(algorithm: str) -> str:
-    """That of the library's `MlpPolicy`."""
+    """That of SB3's `MlpPolicy`."""
     return "ReLU" if algorithm == "dqn" else "Tanh"
 
 
-def _under(tensors: dict[str, Any], prefix: str) -> dict[str, NDArray[Any]]:
+def _under(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): values.numpy() for name, values in tensors.items() if name.startswith(prefix)}

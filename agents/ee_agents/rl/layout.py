@@ -1,11 +1,16 @@
 """What the values of an observation mean, as far as a network needs to know."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gymnasium.spaces import Box
+import gymnasium as gym
 
-from ee_agents.task import Task, describe
 from ee_gym import checks
+from ee_gym.describing import TaskLike, task_of
+from ee_gym.task import Task
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+    from torch import Tensor
 
 
 class Layout(NamedTuple):
@@ -17,25 +22,22 @@ class Layout(NamedTuple):
     n_global: int = 0  # those that concern no one arm, where the rest are the same few for each arm
 
     @classmethod
-    def of(cls, env: Any) -> "Layout":
-        """The layout of an env, a vector env or one of ours behind `VecEnv`. A `Task` shows only its features."""
-        while hasattr(env, "step_wait") and not hasattr(env, "single_action_space"):
-            env = env.unwrapped.envs[0] if hasattr(env.unwrapped, "envs") else _inside(env.unwrapped)
-        task = Task.of(env)
-        arms, prefix = task.n_arms, "features+" * bool(task.n_features)
-        space = getattr(env, "single_observation_space", getattr(env, "observation_space", None))
-        if space is None:
-            return cls(prefix + "none", arms, task.n_features)
-        if not isinstance(space, Box) or len(space.shape) != 1:
-            raise ValueError(f"an RL agent needs observations that are a flat Box, not {space}")
-        size, n_global = int(space.shape[0]), describe(env, "global_features")
-        if n_global and size == n_global + arms * describe(env, "arm_features"):
-            return cls("recipes", arms, size, n_global)
-        kinds = {0 if prefix else 1: "none", arms + 1: "last", 2 * arms + 1: "stats"}
-        if describe(env, "problem") is None or size - task.n_features not in kinds:
-            return cls("other", arms, size)
-        kind = prefix + kinds[size - task.n_features]
-        return cls(kind, arms, size, int(kind == "stats"))
+    def of(cls, env: "TaskLike | VecEnv") -> "Layout":
+        """The layout of an environment, also behind `VecEnv`. A `Task` made by hand shows only its features."""
+        if isinstance(env, gym.Env | gym.vector.VectorEnv | Task | int):
+            task = task_of(env)
+        else:
+            from ee_gym.sb3 import task_of_vec_env
+
+            task = task_of_vec_env(env)
+        prefix = "features+" if task.n_features and task.observation != "other" else ""
+        if task.observation is None:
+            return cls(prefix + "none", task.n_arms, task.n_features)
+        if task.observation_shape is None or len(task.observation_shape) != 1:
+            raise ValueError("an RL agent needs observations that are a flat Box: see FlattenObservation")
+        kind = prefix + task.observation
+        n_global = task.details["global_features"] if kind == "recipes" else int(kind == "stats")
+        return cls(kind, task.n_arms, task.observation_shape[0], n_global)
 
     @classmethod
     def stats(cls, n_arms: int) -> "Layout":
@@ -50,14 +52,8 @@ class Layout(NamedTuple):
             raise ValueError(f"the shared network needs the observation 'stats' or 'recipes', not {self.kind!r}")
         return wanted
 
-    def split(self, obs: Any) -> tuple[Any, Any]:
+    def split(self, obs: "Tensor") -> tuple["Tensor", "Tensor"]:
         """A batch of observations as global values, shaped (batch, 1, n), and each arm's, shaped (batch, arms, m)."""
         if self.kind == "stats":
             return obs[:, None, -1:], obs[:, :-1].reshape(len(obs), 2, -1).swapaxes(1, 2)
         return obs[:, None, : self.n_global], obs[:, self.n_global :].reshape(len(obs), self.n_arms, -1)
-
-
-def _inside(env: Any) -> Any:
-    if not hasattr(env, "env"):
-        raise ValueError(f"cannot see inside a {type(env).__name__}: give Layout.of a single environment")
-    return env.env

@@ -1,10 +1,12 @@
 """A network that shares its weights across arms, as policies for Stable-Baselines3."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
-from stable_baselines3.common.policies import ActorCriticPolicy
+from gymnasium.spaces import Box, Discrete
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import Tensor, nn
 
@@ -68,7 +70,7 @@ class PooledValue(nn.Module):
 
 
 class _Heads(nn.Module):
-    """Both networks: the library's `mlp_extractor`, whose outputs here need no further layer."""
+    """Both networks: SB3's `mlp_extractor`, whose outputs here need no further layer."""
 
     def __init__(self, layout: Layout, width: int) -> None:
         super().__init__()
@@ -91,10 +93,16 @@ class _Dueling(_Heads):
 
 
 class _Shared:
-    """The two keywords that both policies add to the library's."""
+    """The two keywords that both policies add to SB3's."""
 
     def __init__(
-        self, space: Any, actions: Any, *args: Any, layout: Sequence[Any] | None = None, width: int = WIDTH, **rest: Any
+        self,
+        space: Box,
+        actions: Discrete,
+        *args: object,
+        layout: Sequence[Any] | None = None,
+        width: int = WIDTH,
+        **rest: object,
     ) -> None:
         self.layout, self.width = Layout(*layout or Layout.stats(int(actions.n))), width
         if space.shape != (self.layout.size,) or actions.n != self.layout.n_arms:
@@ -113,7 +121,7 @@ class _Shared:
 class SharedPolicy(_Shared, ActorCriticPolicy):
     """For PPO and A2C. Any observation but a bandit's default needs `policy_kwargs={"layout": Layout.of(env)}`."""
 
-    def _build(self, lr_schedule: Any) -> None:
+    def _build(self, lr_schedule: Schedule) -> None:
         self.mlp_extractor: Any = _Heads(self.layout, self.width)
         self.action_net: Any = nn.Identity()
         self.value_net: Any = nn.Identity()
@@ -130,9 +138,11 @@ class SharedQPolicy(_Shared, DQNPolicy):
         return network
 
 
-def actor_of(policy: Any) -> nn.Module:
+def actor_of(policy: BasePolicy) -> nn.Module:
     """The part of a policy that scores the arms, with the policy's own weights."""
     body: Any = policy.q_net.q_net if isinstance(policy, DQNPolicy) else policy.mlp_extractor
     if hasattr(body, "actor"):
         return body.actor
-    return body if isinstance(policy, DQNPolicy) else nn.Sequential(*body.policy_net, policy.action_net)
+    return (
+        body if isinstance(policy, DQNPolicy) else nn.Sequential(*body.policy_net, cast(nn.Module, policy.action_net))
+    )

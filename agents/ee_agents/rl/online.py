@@ -1,4 +1,4 @@
-"""One of the library's models, learning from a single run through `act` and `update` in place of its own loop."""
+"""One of SB3's models, learning from a single run through `act` and `update` in place of its own loop."""
 
 from typing import Any
 
@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ee_agents.rl import library
+from ee_agents.rl import algorithms
 from ee_agents.rl.layout import Layout
 from ee_agents.rl.networks import actor_of
+from ee_gym.arrays import Mask
+from ee_gym.describing import Env
 
 
 class Learner:
@@ -22,22 +24,22 @@ class Learner:
         self, algorithm: str, layout: Layout, network: str, settings: dict[str, Any], key: tuple[int, int]
     ) -> None:
         self.replays, self.network, self.rate = algorithm == "dqn", network, settings["learning_rate"]
-        spaces: Any = gym.Env()
+        spaces: Env = gym.Env()
         spaces.observation_space = gym.spaces.Box(-np.inf, np.inf, (max(layout.size, 1),), np.float32)
         spaces.action_space = gym.spaces.Discrete(layout.n_arms)
         if algorithm == "ppo":
             settings = {**settings, "batch_size": settings["n_steps"]}
-        with library.isolated(*key):
-            self.model = library.build(algorithm, spaces, layout, network, {**settings, "gamma": 0.0})
+        with algorithms.isolated(*key):
+            self.model: Any = algorithms.build(algorithm, spaces, layout, network, {**settings, "gamma": 0.0})
         self.actor = actor_of(self.model.policy)
         if not self.replays:
-            obs = np.zeros((self.model.n_steps, *spaces.observation_space.shape), np.float32)
+            obs = np.zeros((settings["n_steps"], *spaces.observation_space.shape), np.float32)
             self._rollout = obs, np.zeros(len(obs), np.int64), np.zeros(len(obs), np.float32)
         self.counts = np.zeros(2, np.int64)  # pulls stored, and pulls seen
         self._prime_optimizer()
 
     @property
-    def memory(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def memory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The stored pulls' observations, actions and rewards. DQN's are views of its replay buffer."""
         if not self.replays:
             return self._rollout
@@ -53,7 +55,7 @@ class Learner:
         for moments in optimizer.state.values():
             moments["step"].zero_()
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    def state(self) -> dict[str, np.ndarray]:
         """Views of everything that changes, so that filling them restores it."""
         tensors = dict(self.model.policy.state_dict())
         for index, moments in enumerate(self.model.policy.optimizer.state.values()):
@@ -83,20 +85,20 @@ class Learner:
             self.counts[0] = 0
 
     def _train(self, *key: int, **options: int) -> None:
-        with library.isolated(*key), library.converging(self.model.policy, self.rate):
+        with algorithms.isolated(*key), algorithms.converging(self.model.policy, self.rate):
             self.model.train(**options)
 
     def _fill_rollout(self) -> None:
-        """What the library's `collect_rollouts` would have stored: the policy has not changed since the last one."""
+        """What SB3's `collect_rollouts` would have stored: the policy has not changed since the last one."""
         buffer, (obs, actions, rewards) = self.model.rollout_buffer, self.memory
-        with library.one_thread(), torch.no_grad():
+        with algorithms.one_thread(), torch.no_grad():
             values, log_probs, _ = self.model.policy.evaluate_actions(*map(torch.from_numpy, (obs, actions)))
         buffer.reset()
         buffer.observations[:, 0], buffer.actions[:, 0, 0], buffer.log_probs[:, 0] = obs, actions, log_probs
         buffer.values[:], buffer.returns = values.numpy(), rewards[:, None].copy()
         buffer.advantages, buffer.full = buffer.returns - buffer.values, True
 
-    def forget(self, arms: NDArray[np.bool_]) -> None:
+    def forget(self, arms: Mask) -> None:
         """Drop the stored pulls of these arms. An MLP, which has weights for each arm, also takes them for average."""
         kept = np.flatnonzero(~arms[self.memory[1][: self.counts[0]]])
         for memory in self.memory:

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from ee_bench.report.record import Record
@@ -47,7 +49,7 @@ def draw(record: Record) -> Figure:
     return figure
 
 
-def draw_curves(axes: Any, record: Record, labels: list[str], measure: str, per_step: bool, name: str) -> list[Any]:
+def draw_curves(axes: Axes, record: Record, labels: list[str], measure: str, per_step: bool, name: str) -> list[Line2D]:
     """One panel. Returns a line for each label."""
     lines, ends, ceiling = [], [], 0.0
     shade = min(0.18, 0.5 / len(labels))  # overlapping bands must not hide the lines
@@ -58,7 +60,8 @@ def draw_curves(axes: Any, record: Record, labels: list[str], measure: str, per_
         ends.append(mean[-1])
         ceiling = max(ceiling, mean.max(), 1.3 * high[-1])
     axes.set(xlabel="step", ylabel=name, xlim=(0, record.steps[-1]))
-    axes.set_ylim(bottom=None if per_step and measure == "regret" and not record.settings["has_best_arm"] else 0)
+    if record.settings["has_best_arm"] or not (per_step and measure == "regret"):
+        axes.set_ylim(bottom=0)
     ends.sort()
     if measure == "regret" and not per_step and len(ends) > 2 and ends[-1] > 3 * ends[-2] > 0:
         axes.set_ylim(top=1.25 * ends[-2])  # one far worse agent would flatten the rest
@@ -74,7 +77,7 @@ def draw_curves(axes: Any, record: Record, labels: list[str], measure: str, per_
     return lines
 
 
-def _draw_choices(figure: Any, record: Record, labels: list[str]) -> None:
+def _draw_choices(figure: SubFigure, record: Record, labels: list[str]) -> None:
     """Which action each agent chose when, as shares of its runs."""
     actions, row = record.settings["actions"], figure.subplots(1, len(labels), sharey=True, squeeze=False)[0]
     for axes, label in zip(row, labels, strict=True):

@@ -1,26 +1,25 @@
 """95% intervals."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from ee_gym.arrays import Floats, Ints
 
 _Z = 1.959963984540054
 
 
-def half_width(variance: Any, n: int) -> Any:
+def half_width(variance: Floats | float, n: int) -> Floats:
     """Student's, for the mean of `n` values with this sample variance. NaN for a single value."""
     from scipy.special import stdtrit
 
     return stdtrit(n - 1, 0.975) * np.sqrt(variance / n)
 
 
-def mean_and_half_width(values: NDArray[np.float64]) -> tuple[float, float]:
+def mean_and_half_width(values: Floats) -> tuple[float, float]:
     variance = values.var(ddof=1) if len(values) > 1 else np.nan
     return float(values.mean()), float(half_width(variance, len(values)))
 
 
-def wilson(rate: Any, n: Any) -> tuple[Any, Any]:
+def wilson(rate: Floats, n: Ints) -> tuple[Floats, Floats]:
     """The ends of Wilson's interval for a rate seen over `n` trials, which holds with few clicks too."""
     centre, spread = rate + _Z**2 / (2 * n), _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
     return np.maximum(centre - spread, 0) / (1 + _Z**2 / n), np.minimum((centre + spread) / (1 + _Z**2 / n), 1)

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ee_bench.report import intervals
 from ee_gym import checks
+from ee_gym.arrays import Floats, Ints
 
 MEASURES = ("regret", "best", "reward")  # the running totals of a run: regret, pulls of the best arm, and reward
-Array = NDArray[np.float64]
 
 
 class Settings(TypedDict):
@@ -35,9 +34,9 @@ class Settings(TypedDict):
 class Tally:
     """One agent's results over some runs."""
 
-    final: Array  # each run's regret or, where that is unknown, its reward
-    sums: Array  # (points, measures, 2): over the runs, the sum of each total and of its square
-    choices: Array  # (points, named actions): how often each was chosen since the last point
+    final: Floats  # each run's regret or, where that is unknown, its reward
+    sums: Floats  # (points, measures, 2): over the runs, the sum of each total and of its square
+    choices: Floats  # (points, named actions): how often each was chosen since the last point
     metrics: dict[str, list[float]] = field(default_factory=dict)  # each run's, if the environment reports any
 
     @classmethod
@@ -56,9 +55,9 @@ class Tally:
 class Curve(NamedTuple):
     """The mean over runs of a running total at each of `Record.steps`, and the ends of its 95% interval."""
 
-    mean: Array
-    low: Array
-    high: Array
+    mean: Floats
+    low: Floats
+    high: Floats
 
 
 @dataclass(repr=False, eq=False)
@@ -66,26 +65,26 @@ class Record:
     """Every dict of results is keyed by the agents' names as they were given."""
 
     settings: Settings
-    seeds: NDArray[np.int64]  # run i used seeds[i] for both the environment and the agent
-    steps: NDArray[np.int64]  # where the curves are sampled
+    seeds: Ints  # run i used seeds[i] for both the environment and the agent
+    steps: Ints  # where the curves are sampled
     tallies: dict[str, Tally]
 
     @property
-    def regret(self) -> dict[str, Array]:
+    def regret(self) -> dict[str, Floats]:
         """Each run's final cumulative regret."""
         if not self.settings["has_regret"]:
             raise AttributeError(f"true regret is unknown on {self.settings['env']}: see click_rate and summary()")
         return {label: tally.final for label, tally in self.tallies.items()}
 
     @property
-    def click_rate(self) -> dict[str, Array]:
+    def click_rate(self) -> dict[str, Floats]:
         """Each run's click rate, on a replayed log."""
         if self.settings["has_regret"]:
             raise AttributeError("click_rate is for a replayed log: see regret, or curve(label, 'reward')")
         return {label: tally.final / self.steps[-1] for label, tally in self.tallies.items()}
 
     @property
-    def metrics(self) -> dict[str, dict[str, Array]]:
+    def metrics(self) -> dict[str, dict[str, Floats]]:
         """Each run's final metrics by name, where the environment reports any."""
         return {label: {k: np.array(v) for k, v in tally.metrics.items()} for label, tally in self.tallies.items()}
 

@@ -2,15 +2,14 @@
 
 import io
 import math
-from typing import Any
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from ee_bench.report.record import Record
-from ee_bench.report.summary import summarise
+from ee_bench.report.summary import Row, summarise
 
 _HEADINGS = {"vs_best": "vs best (paired)", "low": "95% low", "high": "95% high"}
 _SHARES = {"best_pulls": ".1%", "click_rate": ".2%", "low": ".2%", "high": ".2%"}
@@ -21,7 +20,7 @@ def as_tables(record: Record) -> Group:
     rows = summarise(record)
     metrics = list(dict.fromkeys(name for own in record.metrics.values() for name in own))
     columns = dict.fromkeys(name for row in rows for name in row if not name.endswith("_ci") and name not in metrics)
-    parts: list[Any] = [Text(record.title, "bold"), _table(rows, list(columns))]
+    parts: list[RenderableType] = [Text(record.title, "bold"), _table(rows, list(columns))]
     if metrics:
         parts += [Text("Final metrics", "bold"), _table(rows, ["agent", *metrics])]
     if record.settings["has_regret"] and len(record.seeds) > 1:
@@ -45,7 +44,7 @@ def plus_minus(mean: float, half: float) -> str:
     return f"{mean:,.{decimals}f} ± {half:,.{decimals}f}"
 
 
-def _table(rows: list[dict[str, Any]], columns: list[str]) -> Table:
+def _table(rows: list[Row], columns: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in columns:
         heading = Text(_HEADINGS.get(column, column.replace("_", " ")))
@@ -55,7 +54,7 @@ def _table(rows: list[dict[str, Any]], columns: list[str]) -> Table:
     return table
 
 
-def _cell(row: dict[str, Any], column: str) -> str:
+def _cell(row: Row, column: str) -> str:
     value = row.get(column, "")
     if f"{column}_ci" in row:
         return plus_minus(value, row[f"{column}_ci"])

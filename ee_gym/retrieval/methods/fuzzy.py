@@ -1,15 +1,14 @@
 """Fuzzy positives: ads that reached the final list with a high CPM, but were not shown, get a soft label."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
 
 THRESHOLD_QUANTILE = 0.8
 
 
-def fuzzy_positives(cpm: Any, bid: Any, threshold: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+def fuzzy_positives(cpm: ArrayLike, bid: ArrayLike, threshold: float | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the unshown rows whose CPM is above `threshold` (by default, the top fifth), and their labels.
 
     CPM / bid is 1000 x the predicted click rate. As a label that rate would train as a negative, so it is mapped into

@@ -4,12 +4,11 @@ Positives and negatives alike get the logit `score - log(k q(item))`. Without th
 pushed down for it, and the model learns to avoid whatever is popular.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 
-def nce_offsets(q: Any, k: int = 5) -> np.ndarray:
+def nce_offsets(q: ArrayLike, k: int = 5) -> np.ndarray:
     """log(k q) for each item. One that is never drawn counts as the rarest that is, so that its logit is finite."""
     q = np.asarray(q, float)
     if not ((q >= 0) & (q <= 1 + 1e-9)).all() or not q.any() or k < 1:
@@ -17,6 +16,6 @@ def nce_offsets(q: Any, k: int = 5) -> np.ndarray:
     return np.log(k * np.maximum(q, q[q > 0].min())).astype(np.float32)
 
 
-def nce_logits(scores: Any, q: Any, k: int = 5) -> np.ndarray:
+def nce_logits(scores: ArrayLike, q: ArrayLike, k: int = 5) -> np.ndarray:
     """The corrected logits of items that have these scores, and these chances of being drawn as one of k negatives."""
     return np.asarray(scores) - nce_offsets(q, k)

@@ -1,16 +1,17 @@
 """Draw negatives from a distribution over the catalogue, leaving out each user's own clicks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy import int32, int64, uint32, uint64
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
+from ee_gym.compiler.vector import prefetch
+from ee_gym.kernels.casts import int32, int64, uint32, uint64
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import below, mix64
 from ee_gym.retrieval.lists import NONE, UserItems, codes, confirm, may_have, span
-from ee_gym.retrieval.simd import prefetch
 
 TRIES = 32  # after so many of a user's own clicks in a row, draw uniformly from the rest
 TAIL = -1  # in the alias table, stands for the whole tail
@@ -29,11 +30,11 @@ class Distribution(NamedTuple):
         """`size` items, with no regard to any user."""
         return _draw(self, checks.integer("size", size, 0), uint64(seed))
 
-    def negatives(self, clicks: UserItems, users: Any, k: int, seed: int = 0) -> np.ndarray:
+    def negatives(self, clicks: UserItems, users: ArrayLike, k: int, seed: int = 0) -> np.ndarray:
         """`k` items for each user that they have not clicked, or NONE for a user who has clicked every item."""
         if clicks.n_items != self.n_items:
             raise ValueError(f"the clicks are among {clicks.n_items} items, and the distribution has {self.n_items}")
-        out = np.empty((len(users), k), int32)
+        out = np.empty((np.size(users), k), np.int32)
         fill_negatives(self, clicks, codes("users", users, len(clicks.starts) - 1), out, range(k), seed)
         return out
 
@@ -45,7 +46,7 @@ class Distribution(NamedTuple):
         return mass[1:] / len(self.table)
 
 
-def distribution(weights: Any, in_tail: Any = False) -> Distribution:
+def distribution(weights: ArrayLike, in_tail: ArrayLike = False) -> Distribution:
     """Draws in proportion to `weights`, except that the items marked `in_tail` share their total weight equally."""
     weights = checks.array("weights", weights, 1, 0, np.finfo(float).max)
     if not weights.any():
@@ -54,27 +55,27 @@ def distribution(weights: Any, in_tail: Any = False) -> Distribution:
     entries, mass = np.append(np.flatnonzero(~in_tail), TAIL), np.append(weights[~in_tail], weights[in_tail].sum())
     entries, mass = entries[mass > 0], mass[mass > 0]
     table = _alias_table(entries, mass * (len(mass) / mass.sum()))
-    return Distribution(table, np.flatnonzero(in_tail).astype(int32), len(weights))
+    return Distribution(table, np.flatnonzero(in_tail).astype(np.int32), len(weights))
 
 
 def uniform(n_items: int) -> Distribution:
     return distribution(np.ones(n_items), True)
 
 
-def in_batch(positives: Any, n_items: int) -> Distribution:
+def in_batch(positives: ArrayLike, n_items: int) -> Distribution:
     """The positive of any row in a batch. A row's own is rejected with the rest of its user's clicks."""
-    return Distribution(np.array([[2**31 - 1, TAIL, TAIL]], int32), codes("positives", positives, n_items), n_items)
+    return Distribution(np.array([[2**31 - 1, TAIL, TAIL]], np.int32), codes("positives", positives, n_items), n_items)
 
 
-def popularity(counts: Any, power: float = 0.5) -> Distribution:
+def popularity(counts: ArrayLike, power: float = 0.5) -> Distribution:
     """In proportion to (count + 1)^power, so that an item never seen can still be a negative."""
     return distribution((checks.array("counts", counts, 1, 0) + 1) ** power)
 
 
 @compiled
-def _alias_table(entries: Any, mass: Any) -> np.ndarray:
+def _alias_table(entries: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """`mass` has mean 1. Each light entry's bucket is topped up from a heavy one, which may become light in turn."""
-    table = np.empty((len(mass), 3), int32)
+    table = np.empty((len(mass), 3), np.int32)
     for bucket in range(len(mass)):
         table[bucket, 0], table[bucket, 1], table[bucket, 2] = 2**31 - 1, entries[bucket], entries[bucket]
     heavy = 0
@@ -114,30 +115,39 @@ def _item(noise: Distribution, bits: Int) -> Int:
 
 @compiled
 def _draw(noise: Distribution, size: int, seed: Int) -> np.ndarray:
-    items = np.empty(size, int32)
+    items = np.empty(size, np.int32)
     for index in range(size):
         items[index] = _item(noise, random_bits(mix64(seed), index))
     return items
 
 
-def fill_negatives(noise: Distribution, clicks: UserItems, users: Any, out: Any, slots: range, seed: Int) -> None:
+def fill_negatives(
+    noise: Distribution, clicks: UserItems, users: np.ndarray, out: np.ndarray, slots: range, seed: Int
+) -> None:
     """Fill these slots of `out` with draws that the row's user has not clicked. Nothing is checked."""
-    pending = np.empty((len(users) * len(slots), 2), uint32)
+    pending = np.empty((len(users) * len(slots), 2), np.uint32)
     _fill(noise, clicks, users, out, slots.start, slots.stop, uint64(seed), pending)
 
 
 @compiled(_nrt=False)
 def _fill(
-    noise: Distribution, clicks: UserItems, users: Any, out: Any, first: int, last: int, seed: Int, pending: Any
+    noise: Distribution,
+    clicks: UserItems,
+    users: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    last: int,
+    seed: Int,
+    pending: np.ndarray,
 ) -> None:
     """Draws everything once, then goes over the (row, slot) places still `pending`: rejection without branches."""
     key, drawn, count = mix64(seed), uint64(0), uint64(0)
     for row in range(len(users)):
         if clicks.n_items > _CACHED and row + 2 * _AHEAD < len(users):
-            prefetch(clicks.starts, users[row + 2 * _AHEAD], 0)
-            prefetch(clicks.sketch, clicks.starts[users[row + _AHEAD]], 0)
+            prefetch(clicks.starts, users[row + 2 * _AHEAD])
+            prefetch(clicks.sketch, clicks.starts[users[row + _AHEAD]])
             for later in range(_AHEAD * (last - first), (_AHEAD + 1) * (last - first)):
-                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + uint64(later))), 0)
+                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + uint64(later))))
         own = span(clicks, users[row])
         for slot in range(uint64(first), uint64(last)):
             out[row, slot] = item = _item(noise, random_bits(key, drawn))
@@ -157,7 +167,7 @@ def _fill(
 
 
 @kernel
-def _keep(pending: Any, count: Int, place: tuple[Int, Int], wanted: Int) -> Int:
+def _keep(pending: np.ndarray, count: Int, place: tuple[Int, Int], wanted: Int) -> Int:
     pending[count, 0], pending[count, 1] = place
     return count + uint64(wanted)
 

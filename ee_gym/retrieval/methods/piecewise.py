@@ -1,8 +1,7 @@
 """Piece-wise weighted sampling: popular items by their counts, and the long tail uniformly."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.retrieval.methods.noise import Distribution, distribution
@@ -10,7 +9,7 @@ from ee_gym.retrieval.methods.noise import Distribution, distribution
 TAIL_SHARE = 0.7
 
 
-def piecewise(counts: Any, alpha: float | None = None, power: float = 0.75) -> Distribution:
+def piecewise(counts: ArrayLike, alpha: float | None = None, power: float = 0.75) -> Distribution:
     """Items whose count f is at most `alpha` are the tail; by default that is the least seen 70%.
 
     With probability sum_tail f^t / sum_all f^t a draw is uniform over the tail, and otherwise it is from the head in

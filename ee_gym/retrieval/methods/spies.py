@@ -1,8 +1,7 @@
 """PU learning with spies: keep only the unclicked rows that look less like clicks than known clicks do."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.retrieval.lists import codes, distinct, key_pairs, pair_keys
@@ -14,7 +13,7 @@ RANK = 8
 PRIOR_IMPRESSIONS = 20
 
 
-def reliable_negatives(features: Any, clicked: Any, spy_share: float = 0.15, seed: int = 0) -> np.ndarray:
+def reliable_negatives(features: ArrayLike, clicked: ArrayLike, spy_share: float = 0.15, seed: int = 0) -> np.ndarray:
     """Which rows are unclicked and score below the spies' mean.
 
     The spies are a random share of the clicks, hidden among the unclicked rows. A linear SVM learns to tell the other
@@ -38,7 +37,9 @@ def reliable_negatives(features: Any, clicked: Any, spy_share: float = 0.15, see
     return ~clicked & (margins < margins[spies].mean())
 
 
-def pair_features(users: Any, items: Any, clicked: Any, n_users: int, n_items: int, seed: int = 0) -> np.ndarray:
+def pair_features(
+    users: ArrayLike, items: ArrayLike, clicked: ArrayLike, n_users: int, n_items: int, seed: int = 0
+) -> np.ndarray:
     """For each shown row: the click rate and impressions of its user and of its item, and their affinity.
 
     Pairs are dealt into two folds, and a row's features come from the other fold, so none holds the row's own label.

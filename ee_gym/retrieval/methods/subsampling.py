@@ -1,14 +1,13 @@
 """Real-negative subsampling: shown but unclicked rows are negatives, thinned where the item is shown often."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.retrieval.lists import codes
 
 
-def keep_probabilities(counts: Any, beta: float | None = None, power: float = 0.5) -> np.ndarray:
+def keep_probabilities(counts: ArrayLike, beta: float | None = None, power: float = 0.5) -> np.ndarray:
     """min(1, (beta / share)^power) for each item, where share is its share of all impressions.
 
     `beta` defaults to the mean share of the items that were shown at all.
@@ -20,7 +19,9 @@ def keep_probabilities(counts: Any, beta: float | None = None, power: float = 0.
     return (beta / np.maximum(counts / counts.sum(), beta)) ** checks.number("power", power, 0, 4)
 
 
-def subsample(items: Any, counts: Any, beta: float | None = None, power: float = 0.5, seed: int = 0) -> np.ndarray:
+def subsample(
+    items: ArrayLike, counts: ArrayLike, beta: float | None = None, power: float = 0.5, seed: int = 0
+) -> np.ndarray:
     """Which unclicked rows to keep, given each row's item and each item's count of impressions."""
     keep = keep_probabilities(counts, beta, power)
-    return np.random.default_rng(seed).random(len(items)) < keep[codes("items", items, len(keep))]
+    return np.random.default_rng(seed).random(np.size(items)) < keep[codes("items", items, len(keep))]

@@ -1,18 +1,23 @@
-"""The fused loop on a GPU: the CPU's own `Arena`, with a thread for each run."""
+"""The fused loop on a GPU: the CPU's own step, with a thread for each run."""
 
 import warnings
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numba import config, cuda
-from numpy import uint64
+from numba import cuda
+from numpy.typing import NDArray
 
 from ee_agents.engine.choosers import OneByOne
-from ee_bench.comparison.runners.arena import Arena
-from ee_bench.comparison.runners.runner import Report, Runner
+from ee_bench.comparison.agents import AgentSpec
+from ee_bench.comparison.experiment import Experiment
+from ee_bench.comparison.runners.fused import Fused
+from ee_bench.comparison.runners.runner import Report, Runner, Seeds
+from ee_bench.comparison.runners.step import REGRET, FusedStep
 from ee_bench.report.record import Tally
-from ee_gym.kernels.device import DeviceState
+from ee_gym.arrays import Floats
+from ee_gym.compiler import device
+from ee_gym.compiler.structs import Struct
+from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.jit import kernel
 
 _THREADS = 128  # in a CUDA block
@@ -22,68 +27,85 @@ _SLICE_WORK = 2**34  # entries of state x steps in one launch, which keeps it we
 
 
 @kernel
-def play_lane(state: Any, seeds: Any, final: Any, sums: Any, start: int, stop: int) -> None:
-    """Steps `start` to `stop` of this thread's run."""
-    arena, policy, chooser, problem = state
+def play_lane(runs: FusedStep, seeds: NDArray[np.uint64], final: Floats, sums: Floats, start: int, stop: int) -> None:
+    """Steps `start` to `stop` of this thread's run. Its `final` is NaN until they have all been played."""
     if cuda.grid(1) >= len(seeds):
         return
     lane, point = uint64(cuda.grid(1)), 0
-    while arena.marks[point] <= start:
+    final[lane] = np.nan
+    while runs.marks[point] <= start:
         point += 1
     if start == 0:
-        arena.begin(policy, chooser, problem, lane, seeds[lane])
+        runs.begin(lane, seeds[lane])
     for t in range(start, stop):
-        arena.step(policy, chooser, problem, lane, lane + uint64(1), t)
-        if t + 1 == arena.marks[point]:
+        runs.step(lane, lane + uint64(1), t)
+        if t + 1 == runs.marks[point]:
             for which in range(3):
-                total = arena.totals[which, lane]
+                total = runs.totals[which, lane]
                 cuda.atomic.add(sums, (point, which, 0, cuda.grid(1) % _STRIPES), total)
                 cuda.atomic.add(sums, (point, which, 1, cuda.grid(1) % _STRIPES), total * total)
             point += 1
-    final[lane] = arena.totals[0, lane]
+    final[lane] = runs.totals[REGRET, lane]
 
 
 class Cuda(Runner):
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        if self.venue.problem is None or not self.venue.has_regret:
-            raise ValueError(f"device='cuda' is for the simulated bandits, and {self.venue.name} is not one")
-        if not self.entrant.rebuild:
-            raise ValueError(f"device='cuda' needs a compiled Policy, and the agent {self.entrant.label!r} is not one")
-        if not cuda.is_available():
+    threaded = False
+
+    def __init__(self, experiment: Experiment, agent: AgentSpec, runs: int, update_every: int) -> None:
+        super().__init__(experiment, agent, runs, update_every)
+        task = experiment.task
+        if experiment.problem is None or not task.has_regret:
+            raise ValueError(f"device='cuda' is for the simulated bandits, unwrapped, and {experiment.name} is not one")
+        if not agent.fuses:
+            raise ValueError(
+                f"device='cuda' needs a compiled Policy, by name, class or functools.partial, and the agent "
+                f"{agent.label!r} is not one"
+            )
+        if not device.has_gpu():
             raise ValueError(
                 "device='cuda' found no usable GPU. It needs an NVIDIA card, its driver and, "
                 "in ee-gym's folder, pip install '.[cuda]'"
             )
-        self.threaded = False
-        self._entries = self.entrant.entries + self.venue.problem.n_arms * (4 + self.venue.problem.n_features)
-        self._entries += self.update_every * (2 + self.entrant.n_features)
+        self._entries = agent.entries + task.n_arms * (4 + task.n_features) + self.update_every * (2 + agent.n_features)
 
-    def blocks(self) -> list[slice]:
-        size = max(_THREADS, _BLOCK_ENTRIES // self._entries)
-        return [slice(start, min(start + size, self.runs)) for start in range(0, self.runs, size)]
+    def block_size(self) -> int:
+        return max(_THREADS, _BLOCK_ENTRIES // self._entries)
 
-    def build(self, lanes: int) -> Arena:
-        return Arena(self, lanes, partial(OneByOne, order="F"))
+    def prepare(self) -> None:
+        """Users' rules are first compiled for the CPU, whose compiler says what is wrong with them."""
+        if Struct(self.build(1)).type.users_functions:
+            Fused(self.experiment, self.agent, 1, self.update_every).prepare()
 
-    def play(self, seeds: Any, report: Report) -> Tally:
-        runs, horizon = len(seeds), self.venue.horizon
-        arena, tally = self.build(runs), Tally.empty(runs, len(self.venue.steps), len(self.venue.action_names))
-        structs = arena.structs()
-        state = DeviceState(*structs)
-        launch = state.bind(play_lane, -(-runs // _THREADS), min(runs, _THREADS) if config.ENABLE_CUDASIM else _THREADS)
-        seeds, final, sums = map(
-            cuda.to_device, (seeds.astype(uint64), tally.final, np.zeros((*tally.sums.shape, _STRIPES)))
+    def build(self, lanes: int) -> FusedStep:
+        return FusedStep(self, lanes, partial(OneByOne, order="F"))
+
+    def play(self, seeds: Seeds, report: Report) -> Tally:
+        count, horizon = len(seeds), self.experiment.horizon
+        runs, tally = self.build(count), self.experiment.tally(count)
+        on_device = device.OnDevice(runs)
+        launch = on_device.bind(
+            play_lane, -(-count // _THREADS), min(count, _THREADS) if device.SIMULATED else _THREADS
         )
-        stride = max(1, _SLICE_WORK // (max(runs, 2**15) * self._entries))
+        striped = np.zeros((*tally.sums.shape, _STRIPES))
+        unsigned, final, sums = map(cuda.to_device, (seeds.astype(np.uint64), tally.final, striped))
+        stride = max(1, _SLICE_WORK // (max(count, 2**15) * self._entries))
         for start in range(0, horizon, stride):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*under-utilization")
                 warnings.filterwarnings("ignore", "overflow", RuntimeWarning)  # the simulator's hashes wrap, as meant
-                launch(seeds, final, sums, start, min(start + stride, horizon))
-            cuda.synchronize()
-            report(runs * min(stride, horizon - start))
-        state.fetch(structs[2].fields["broken"])
-        arena.check()
-        tally.final, tally.sums = final.copy_to_host(), sums.copy_to_host().sum(-1)
+                launch(unsigned, final, sums, start, min(start + stride, horizon))
+            tally.final = final.copy_to_host()
+            self._check_finished(seeds[np.isnan(tally.final)])
+            report(count * min(stride, horizon - start))
+        on_device.fetch(runs.chooser.broken)
+        runs.chooser.check()
+        tally.sums = sums.copy_to_host().sum(-1)
         return tally
+
+    def _check_finished(self, stopped: Seeds) -> None:
+        """A failed check ends a thread without a word, so play that run on the CPU, which names the cause."""
+        if len(stopped):
+            Fused(self.experiment, self.agent, 1, self.update_every).play(stopped[:1], lambda pulls: None)
+            raise ValueError(
+                f"a rule failed a check on the GPU, in the run of {self.agent.label!r} with seed {stopped[0]}"
+            )

@@ -1,35 +1,44 @@
-"""What all runners share: their interface, and the summary of a block of runs that they return."""
+"""What all runners share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
-from ee_bench.comparison.entrants import Entrant
-from ee_bench.comparison.venue import Venue
+from ee_bench.comparison.agents import AgentSpec
+from ee_bench.comparison.experiment import Experiment
 from ee_bench.report.record import Tally
+from ee_gym.arrays import Ints
 
 MAX_BLOCKS = 256
 
+Seeds = Ints
 Report = Callable[[int], None]  # takes the number of pulls just played, and raises to stop the run
 
 
-class Runner:
-    """Plays one entrant. Its blocks depend on the job alone, never on the workers, so sums add up in one order."""
+class Runner(ABC):
+    """Plays one agent. Its blocks depend on the job alone, never on the workers, so sums add up in one order."""
 
-    def __init__(self, venue: Venue, entrant: Entrant, runs: int, update_every: int) -> None:
-        self.venue, self.entrant, self.runs = venue, entrant, runs
-        self.update_every = min(update_every, venue.horizon)
-        self.threaded = entrant.threaded
+    def __init__(self, experiment: Experiment, agent: AgentSpec, runs: int, update_every: int) -> None:
+        self.experiment, self.agent, self.runs = experiment, agent, runs
+        self.update_every = min(update_every, experiment.horizon)
+
+    @property
+    def threaded(self) -> bool:
+        """Whether its blocks may be played side by side, and gain from it."""
+        return self.experiment.suite.releases_gil and self.agent.thread_safe
 
     def blocks(self) -> list[slice]:
-        unit = self.smallest_block()
-        size = unit * -(-self.runs // (unit * MAX_BLOCKS))
+        size = self.block_size()
         return [slice(start, min(start + size, self.runs)) for start in range(0, self.runs, size)]
+
+    def block_size(self) -> int:
+        unit = self.smallest_block()
+        return unit * -(-self.runs // (unit * MAX_BLOCKS))
 
     def smallest_block(self) -> int:
         return 1
 
-    def prepare(self) -> None:
+    def prepare(self) -> None:  # noqa: B027
         """Do any compiling now, in the caller's thread, where Ctrl-C can reach it."""
 
-    def play(self, seeds: Any, report: Report) -> Tally:
-        raise NotImplementedError
+    @abstractmethod
+    def play(self, seeds: Seeds, report: Report) -> Tally: ...

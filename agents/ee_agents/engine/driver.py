@@ -1,0 +1,251 @@
+"""Runs a policy's compiled rules for `act`, `update`, `reset` and `probabilities`."""
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ee_agents.engine.choosers import make_chooser
+from ee_agents.engine.prober import Prober
+from ee_gym import checks
+from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.checks import MAX_REWARD
+from ee_gym.compiler.jit import briefly_over_struct, over_struct
+from ee_gym.compiler.structs import Compilable, Pinned, local, pinned
+from ee_gym.compiler.vector import WIDTH
+from ee_gym.kernels.casts import uint64
+from ee_gym.kernels.maths import Int, Real
+
+if TYPE_CHECKING:
+    from ee_agents.policy import Policy
+
+BUSY, BROKEN, OVERRUN = -1, -2, -3  # for one lane, an overrun gives OVERRUN - arm
+_INTS, _FLAGS = numba.int64[::1], numba.boolean[::1]
+_WHOLE_LANES = np.zeros((0, 0), bool)
+
+
+class Driver(Compilable):
+    """Holds the machine form of one policy, as its numbers were when this was made.
+
+    The caller holds the policy's lock, except for `act_one` and `update_one`, which are told whether it does.
+    """
+
+    compiled_methods = ("show_features", "accepts", "teach", "count_update")
+
+    def __init__(self, policy: "Policy") -> None:
+        self.chooser = make_chooser(policy)
+        self.features = checks.zeros((policy.lanes, policy.n_features))
+        self.lowest, self.highest = policy._reward_range
+        self.single, self.contextual = policy.task.copies is None, policy.contextual
+        self.lock_depth = policy._one_at_a_time.depth
+        self.counts_warm_up = policy.counts_warm_up
+        self._given = self.features[0] if self.single else self.features  # in the shape that the caller gives them
+        horizon = policy.task.horizon  # a batch takes one filler step after its episode
+        self.last_act = -1 if horizon is None else horizon + (not self.single)
+        self._policy, self._pinned = policy, Pinned(self)
+
+    def show_features(self, lane: Int) -> None:
+        self.chooser.policy.see(lane, self.features[lane])
+
+    def accepts(self, arm: Int, reward: Real) -> bool:
+        return 0 <= arm < self.chooser.n_arms and self.lowest <= reward <= self.highest
+
+    def teach(self, arm: Int, lane: Int, reward: Real) -> None:
+        self.show_features(lane)
+        self.chooser.policy.learn(uint64(arm), lane, reward)
+
+    def count_update(self, lane: Int, count: Int) -> None:
+        clock = self.chooser.clock
+        clock.updates[lane] += count
+        unasked = clock.updates[lane] - clock.acts[lane]
+        clock.head_start[lane] = max(clock.head_start[lane], unasked * self.counts_warm_up)
+
+    def act(self, obs: ArrayLike | None, mask: ArrayLike | None) -> int | Ints:
+        if self.contextual:
+            self.take_features(obs)
+        if mask is None:
+            return self._choose()
+        with self.chooser.only(self._policy.check_mask(mask)):
+            return self._choose()
+
+    def _choose(self) -> int | Ints:
+        if self.single:
+            arm = self.act_one(True)
+            return arm if arm >= 0 else self.arm_despite(arm)
+        arms = np.empty(self._policy.lanes, np.int64)
+        if status := self._act_all(arms):
+            self.arm_despite(status)
+        return arms
+
+    def arm_despite(self, status: int) -> int:
+        """Raise for BROKEN. For an overrun, warn and return the arm."""
+        if status == BROKEN:
+            raise self.chooser.nan_error()
+        warnings.warn(
+            f"{self._policy.name} has acted past its episode's {self._policy.task.horizon} steps, and may be carrying "
+            "its beliefs into a new problem. Call reset() between episodes, or drive it with ee_agents.play.",
+            stacklevel=3,
+        )
+        return OVERRUN - status
+
+    def update(
+        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None, scalars: bool
+    ) -> None:
+        if self.contextual:
+            self.take_features(obs)
+        if scalars and self.single and self.update_one(action, reward, True):
+            return
+        arms, rewards, lanes = self._policy.check_feedback(action, reward, where)
+        lane = self._update_all(arms, rewards, lanes)
+        if lane >= 0:
+            self._policy.check_ranges(arms, rewards, lanes)
+            raise ValueError(
+                f"{self._policy.name}'s reward must be a number from {self.lowest:g} to {self.highest:g}, "
+                f"not {rewards[lane].item()!r}{self._policy._reward_advice}"
+            )
+
+    def restart(self, where: Mask) -> None:
+        self._policy._clock.restart(where)
+        self._policy._declared.restart(where)
+        self.begin(where)
+
+    def begin(self, where: Mask) -> None:
+        self.forget(where, _WHOLE_LANES)
+
+    def probabilities(self, obs: ArrayLike | None, allowed: Mask) -> Floats:
+        if self.contextual:
+            self.take_features(obs)
+        return self._prober.probabilities(allowed)
+
+    def take_features(self, obs: ArrayLike | None) -> None:
+        values = np.asarray(obs)
+        self._given[...] = values if values.shape == self._given.shape else self._features_in(values)
+        if not self._features_fit():
+            checks.array("obs", self.features, 2)
+
+    def _features_in(self, obs: np.ndarray) -> np.ndarray:
+        """Those at the start of a longer observation, which may have more than one axis."""
+        task, wanted = self._policy.task, self._given.shape
+        if task.observation_shape is not None and obs.shape == (*task.shape, *task.observation_shape):
+            obs = obs.reshape(*task.shape, -1)
+        if not obs.ndim or obs.shape[:-1] != task.shape or obs.shape[-1] < wanted[-1]:
+            raise ValueError(f"{self._policy.name} needs an observation of shape {wanted}, not {obs.shape}")
+        return obs[..., : wanted[-1]]
+
+    # Each entry point is compiled when it is first needed.
+
+    @pinned
+    def act_one(self) -> Callable[[bool], int]:
+        return self._pinned.bind(_act_one, numba.boolean)
+
+    @pinned
+    def update_one(self) -> Callable[[object, object, bool], bool]:
+        return self._pinned.bind(_update_one, numba.int64, numba.float64, numba.boolean)
+
+    @pinned
+    def forget(self) -> Callable[[Mask, Mask], None]:
+        return self._pinned.bind(_forget, _FLAGS, numba.boolean[:, ::1])
+
+    @pinned
+    def _act_all(self) -> Callable[[Ints], int]:
+        return self._pinned.bind(_act_all, _INTS)
+
+    @pinned
+    def _update_all(self) -> Callable[[Ints, Floats, Mask], int]:
+        return self._pinned.bind(_update_all, _INTS, numba.float64[::1], _FLAGS)
+
+    @pinned
+    def _features_fit(self) -> Callable[[], bool]:
+        return self._pinned.bind(_features_fit)
+
+    @pinned
+    def _prober(self) -> Prober:
+        return Prober(self._policy, self.features)
+
+
+@over_struct
+def _act_all(pointer: Driver, out: Ints) -> int:
+    """Choose for every lane. Returns BROKEN if a score is NaN, OVERRUN if a lane has passed its horizon, else 0."""
+    driver = local(pointer)
+    chooser, clock = driver.chooser, driver.chooser.clock
+    lanes, first, status = uint64(len(out)), uint64(0), 0
+    while first < lanes:  # after a partial reset, lanes are at different steps
+        acts, head_start = clock.acts[first], clock.head_start[first]
+        last, end = first, min(lanes, first + uint64(max(chooser.policy.tile, WIDTH)))
+        while last < end and clock.acts[last] == acts and clock.head_start[last] == head_start:
+            driver.show_features(last)
+            last += uint64(1)
+        chooser.choose(first, last, acts, acts + head_start)
+        for lane in range(first, last):
+            out[lane], clock.acts[lane] = chooser.arms[lane], acts + 1
+        if acts == driver.last_act:
+            status = OVERRUN
+        first = last
+    return BROKEN if chooser.broken[0] else status
+
+
+@briefly_over_struct
+def _act_one(pointer: Driver, locked: bool) -> int:
+    """The only lane's arm, or one of the negative codes."""
+    driver = local(pointer)
+    if driver.lock_depth[0] and not locked:
+        return BUSY
+    chooser, clock = driver.chooser, driver.chooser.clock
+    acts = clock.acts[0]
+    driver.show_features(uint64(0))
+    chooser.choose(uint64(0), uint64(1), acts, acts + clock.head_start[0])
+    clock.acts[0] = acts + 1
+    if chooser.broken[0]:
+        return BROKEN
+    return OVERRUN - chooser.arms[0] if acts == driver.last_act else chooser.arms[0]
+
+
+@over_struct
+def _update_all(pointer: Driver, arms: Ints, rewards: Floats, where: Mask) -> int:
+    """Returns the first lane whose arm or reward is out of range, with nothing changed, or else -1."""
+    driver = local(pointer)
+    for lane in range(len(arms)):
+        if where[lane] and not driver.accepts(arms[lane], rewards[lane]):
+            return lane
+    for each in range(uint64(len(arms))):
+        if where[each]:
+            driver.teach(arms[each], each, rewards[each])
+    for each in range(uint64(len(arms))):
+        driver.count_update(each, where[each])
+    return -1
+
+
+@briefly_over_struct
+def _update_one(pointer: Driver, arm: int, reward: float, locked: bool) -> bool:
+    """False, with nothing changed, if the policy is busy, or if the arm or the reward is out of range."""
+    driver = local(pointer)
+    if driver.lock_depth[0] and not locked or not driver.accepts(arm, reward):
+        return False
+    driver.teach(arm, uint64(0), reward)
+    driver.count_update(uint64(0), 1)
+    return True
+
+
+@over_struct
+def _forget(pointer: Driver, where: Mask, arms: Mask) -> None:
+    """Forget the marked arms or, if `arms` is empty, begin the marked lanes' episodes."""
+    chooser = local(pointer).chooser
+    for lane in range(uint64(len(where))):
+        if where[lane] and not arms.size:
+            chooser.begin(lane)
+        elif where[lane]:
+            for arm in range(uint64(chooser.n_arms)):
+                if arms[lane, arm]:
+                    chooser.policy.forget(arm, lane)
+
+
+@briefly_over_struct
+def _features_fit(pointer: Driver) -> bool:
+    """Whether every feature is finite and within the limit."""
+    fit = True
+    for value in local(pointer).features.flat:
+        fit &= abs(value) <= MAX_REWARD
+    return fit

@@ -1,0 +1,62 @@
+"""An agent's parameters: the keywords of its `__init__`, and the checks on them."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from ee_gym.memo import memoised
+
+T = TypeVar("T")
+Check = Callable[[str, Any], T]  # takes a name and whatever was given, and returns the value to keep
+
+
+class Parameter(Generic[T]):
+    """An attribute that `check` passes whenever it is set: in `__init__` and, unless it is `fixed`, on a live agent."""
+
+    def __init__(self, check: Check[T], *, fixed: bool = False) -> None:
+        self.check, self.fixed = check, fixed
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, agent: object, value: object) -> None:
+        vars(agent)[self.name] = self.check(self.name, value)
+
+    if TYPE_CHECKING:  # at run time, the value is read straight from the instance
+
+        def __get__(self, agent: object, owner: type) -> T: ...
+
+
+def optional(check: Check[T]) -> Check[T | None]:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def as_float32(check: Check[float]) -> Check[float]:
+    """For a number that a score reads, where float64 would halve the width of the vectors."""
+    return lambda name, value: np.float32(check(name, value))  # type: ignore[return-value]
+
+
+@memoised
+def keywords(kind: type) -> dict[str, object]:
+    """What an agent class takes after `env` and `seed`, with the defaults."""
+    found: dict[str, object] = {}
+    for base in kind.__mro__:
+        if "__init__" not in vars(base):
+            continue
+        listed = list(inspect.signature(vars(base)["__init__"]).parameters.values())
+        for one in listed[3:]:
+            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
+                found.setdefault(one.name, one.default)
+        if not any(one.kind is one.VAR_KEYWORD for one in listed):  # otherwise it passes the rest to its base
+            break
+    return found
+
+
+def named_arguments(kind: type, positional: Sequence[object], given: Mapping[str, object]) -> dict[str, object]:
+    """The parameters in a call of `kind`, by name. A `Parameter` that the call left out gets its default."""
+    usual = keywords(kind)
+    defaults = {name: value for name, value in usual.items() if isinstance(getattr(kind, name, None), Parameter)}
+    named = {name: value for name, value in given.items() if name not in ("env", "seed")}
+    return defaults | dict(zip(usual, positional[2:], strict=False)) | named

@@ -1,0 +1,63 @@
+"""A Beta posterior for each arm's click rate."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ee_agents.policy import Policy
+from ee_gym.compiler.structs import Compilable
+from ee_gym.kernels.bounds import beta_upper_quantile, kl_upper_bound
+from ee_gym.kernels.casts import float32
+from ee_gym.kernels.maths import Int, Real
+from ee_gym.kernels.random import Noise, attempt_beta
+
+BELIEF_METHODS = ("add", "clear", "scale_down", "draw", "faded_draw", "quantile", "evidence", "kl_bound")
+
+
+class BetaBelief(Compilable):
+    """Beta(`alpha` + wins, `beta` + losses), in which a reward of 0.3 is 0.3 of a win."""
+
+    compiled_methods = BELIEF_METHODS
+
+    def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float, beta: float) -> None:
+        self.alpha, self.beta = alpha, beta
+        self.pulls, self.wins = policy.per_arm(pulls_type, name="arm.pulls"), policy.per_arm(name="arm.total")
+        self.a, self.b = policy.per_arm(np.float32, name="beta.a"), policy.per_arm(np.float32, name="beta.b")
+
+    def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
+        """Take in a reward that counts as `weight` pulls. A weight of -1 takes one out again."""
+        self.pulls[arm, lane] = pulls = self.pulls[arm, lane] + weight
+        self.wins[arm, lane] = wins = self.wins[arm, lane] + weight * reward
+        self.a[arm, lane], self.b[arm, lane] = self._shapes(pulls, wins)
+
+    def clear(self, arm: Int, lane: Int) -> None:
+        self.pulls[arm, lane] = self.wins[arm, lane] = 0
+        self.a[arm, lane], self.b[arm, lane] = self.alpha, self.beta
+
+    def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
+        """Multiply the weight of all the arm's rewards, for `faded_draw`."""
+        self.pulls[arm, lane] *= factor
+        self.wins[arm, lane] *= factor
+
+    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
+        return attempt_beta(noise, self.a[arm, lane], self.b[arm, lane])
+
+    def faded_draw(self, arm: Int, lane: Int, fade: Real, noise: Noise) -> Real:
+        """A draw with every reward's weight multiplied by `fade`."""
+        a, b = self._shapes(self.pulls[arm, lane] * fade, self.wins[arm, lane] * fade)
+        return attempt_beta(noise, float32(a), float32(b))
+
+    def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
+        """The value that the arm's mean exceeds with probability `tail`."""
+        return beta_upper_quantile(self.a[arm, lane], self.b[arm, lane], tail)
+
+    def evidence(self, arm: Int, lane: Int) -> Real:
+        """The arm's pulls, and what its prior is worth in pulls."""
+        return self.a[arm, lane] + self.b[arm, lane]
+
+    def kl_bound(self, arm: Int, lane: Int, budget: Real) -> Real:
+        """The highest q with evidence * kl(posterior mean, q) <= budget."""
+        n = self.evidence(arm, lane)
+        return kl_upper_bound(self.a[arm, lane] / n, budget / n)
+
+    def _shapes(self, pulls: Real, wins: Real) -> tuple[Real, Real]:
+        return self.alpha + max(wins, 0.0), self.beta + max(pulls - wins, 0.0)

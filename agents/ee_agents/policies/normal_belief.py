@@ -1,0 +1,143 @@
+"""A Normal posterior for each arm's mean, which learns whatever it is not told of the rewards' location and scale."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ee_agents.policies.beta_belief import BELIEF_METHODS
+from ee_agents.policy import Policy
+from ee_gym.compiler.structs import Compilable
+from ee_gym.kernels.bounds import normal_upper_quantile
+from ee_gym.kernels.casts import float32, uint64
+from ee_gym.kernels.maths import TWO, Int, Real, sqrt
+from ee_gym.kernels.random import Noise, normal
+
+UNTRIED_SPREAD = 4.0  # a learnt prior is so many times wider for an untried arm, which may be unlike those seen so far
+CAUTIOUS_PULLS = 4.0  # an arm's own variance starts as so many pulls that vary as much as all the rewards do
+
+
+class NormalBelief(Compilable):
+    """The methods are those of `BetaBelief`. Values are measured from each lane's `centre`, so float32 can hold them.
+
+    The prior's mean and variance are those of the tried arms' averages, and its variance is at least the noise's.
+    The noise's variance is the larger of that pooled over the arms and the arm's own. Every estimate moves with a
+    shift or a scaling of the rewards, so neither changes a choice.
+    """
+
+    compiled_methods = BELIEF_METHODS
+
+    def __init__(
+        self, policy: Policy, pulls_type: DTypeLike, mean: float | None, sd: float | None, noise: float | None
+    ) -> None:
+        self.n_arms = policy.n_arms
+        self.learns_mean, self.learns_sd, self.learns_noise = mean is None, sd is None, noise is None
+        self.pulls, self.average = policy.per_arm(pulls_type, name="arm.pulls"), policy.per_arm(name="normal.average")
+        self.scatter = policy.per_arm(name="normal.scatter")  # the sum of squared differences from the average
+        self.mean, self.sd = (
+            policy.per_arm(np.float32, name="normal.mean"),
+            policy.per_arm(np.float32, name="normal.sd"),
+        )
+        self.weight = policy.per_arm(np.float32, name="normal.weight")
+
+        def estimate(name: str, first: float) -> np.ndarray:
+            values = policy.per_lane(name=f"normal.{name}")
+            values[:] = first
+            return values
+
+        self.centre, self.prior_mean = estimate("centre", mean or 0), estimate("prior_mean", mean or 0)
+        self.prior_variance = estimate("prior_variance", (sd or 0) ** 2)
+        self.noise_variance = estimate("noise_variance", (noise or 0) ** 2)
+        self.total_variance = estimate("total_variance", 0)
+        self.rewards, self.due = estimate("rewards", 0), estimate("due", 0)  # their number now, and at the next refit
+        self.low, self.high = estimate("low", math.inf), estimate("high", -math.inf)  # a reward outside brings it on
+
+    def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
+        self.pulls[arm, lane] += weight
+        surprise = reward - self.average[arm, lane]
+        self.average[arm, lane] += surprise * (weight / self.pulls[arm, lane])
+        self.scatter[arm, lane] = max(
+            self.scatter[arm, lane] + weight * surprise * (reward - self.average[arm, lane]), 0.0
+        )
+        if weight > 0 and self._refit_is_due(lane, reward):
+            self._refit(lane, 1 / weight)  # the newest reward counts as one pull
+        else:
+            self._summarise(arm, lane)
+
+    def clear(self, arm: Int, lane: Int) -> None:
+        self.pulls[arm, lane] = self.average[arm, lane] = self.scatter[arm, lane] = 0
+        self._summarise(arm, lane)
+
+    def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
+        self.pulls[arm, lane] *= factor
+        self.scatter[arm, lane] *= factor
+
+    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
+        return self.mean[arm, lane] + self.sd[arm, lane] * normal(noise)
+
+    def faded_draw(self, arm: Int, lane: Int, fade: Real, noise: Noise) -> Real:
+        mean, sd, _ = self._posterior(arm, lane, fade)
+        return float32(mean) + float32(sd) * normal(noise)
+
+    def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
+        return self.mean[arm, lane] + self.sd[arm, lane] * normal_upper_quantile(tail)
+
+    def evidence(self, arm: Int, lane: Int) -> Real:
+        return self.weight[arm, lane]
+
+    def kl_bound(self, arm: Int, lane: Int, budget: Real) -> Real:
+        return self.mean[arm, lane] + self.sd[arm, lane] * sqrt(TWO * budget)
+
+    def _summarise(self, arm: Int, lane: Int) -> None:
+        mean, sd, weight = self._posterior(arm, lane, 1.0)
+        self.mean[arm, lane], self.sd[arm, lane], self.weight[arm, lane] = mean, sd, min(max(weight, 1e-20), 1e30)
+
+    def _posterior(self, arm: Int, lane: Int, fade: Real) -> tuple[Real, Real, Real]:
+        """Its mean, its standard deviation, and its weight in pulls."""
+        pulls, noise, prior = self.pulls[arm, lane] * fade, self.noise_variance[lane], self.prior_variance[lane]
+        if self.learns_noise:
+            scatter = self.scatter[arm, lane] * fade + CAUTIOUS_PULLS * self.total_variance[lane]
+            noise = max(noise, scatter / (max(pulls - 1, 0.0) + CAUTIOUS_PULLS))
+        if self.learns_sd:
+            prior = max(prior, noise)
+        if pulls == 0 and (self.learns_mean or self.learns_sd):
+            prior *= UNTRIED_SPREAD**2
+        prior_pulls = max(noise / prior, 1e-100) if prior > 0 else 1.0  # until rewards differ, all arms tie
+        weight = prior_pulls + pulls
+        shift = (self.average[arm, lane] - self.prior_mean[lane]) * (pulls / weight)
+        return self.prior_mean[lane] - self.centre[lane] + shift, math.sqrt(prior * (prior_pulls / weight)), weight
+
+    def _refit_is_due(self, lane: Int, reward: Real) -> bool:
+        """A refit looks at every arm, so it waits for an eighth more rewards, or for one unlike the others."""
+        self.rewards[lane] += 1
+        if not self.low[lane] <= reward <= self.high[lane]:
+            low, high = min(self.low[lane], reward), max(self.high[lane], reward)
+            self.low[lane], self.high[lane] = low - (high - low) / 8, high + (high - low) / 8
+        elif self.rewards[lane] < self.due[lane]:
+            return False
+        self.due[lane] = self.rewards[lane] + min(self.rewards[lane] / 8, 16.0 * self.n_arms)
+        return True
+
+    def _refit(self, lane: Int, fade: Real) -> None:
+        tried = middle = between = within = freedom = 0.0
+        best = -math.inf
+        for arm in range(uint64(self.n_arms)):
+            pulls, average = self.pulls[arm, lane] * fade, self.average[arm, lane]
+            if pulls > 0:
+                share, step = min(pulls, 1.0), average - middle
+                tried += share
+                middle += step * (share / tried)
+                between += share * step * (average - middle)
+                within += self.scatter[arm, lane] * fade
+                freedom += pulls - share
+                best = max(best, average)
+        self.centre[lane], between = best, max(between, 0.0) / max(tried - 1, 1.0)
+        if self.learns_mean:
+            self.prior_mean[lane] = middle
+        if self.learns_sd:
+            self.prior_variance[lane] = between + (middle - self.prior_mean[lane]) ** 2
+        if self.learns_noise:
+            self.noise_variance[lane] = within / max(freedom, 1.0)
+            self.total_variance[lane] = self.noise_variance[lane] + between
+        for arm in range(uint64(self.n_arms)):
+            self._summarise(arm, lane)

@@ -1,0 +1,155 @@
+"""An environment's `Task`, worked out from the inside outward: what it declares, then what each wrapper changes."""
+
+import contextlib
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import gymnasium as gym
+from gymnasium import vector, wrappers
+from gymnasium.spaces import Box, Discrete
+
+from ee_gym import checks
+from ee_gym.task import INCOMPARABLE, Task
+
+Env: TypeAlias = gym.Env[Any, Any]
+AnyEnv: TypeAlias = Env | vector.VectorEnv
+Wrapper: TypeAlias = gym.Wrapper[Any, Any, Any, Any] | vector.VectorWrapper
+TaskLike: TypeAlias = AnyEnv | Task | int
+
+# Gymnasium's wrappers by name, as some are missing from older versions, or import JAX or torch.
+_KEEP_REWARDS = {
+    *(
+        "OrderEnforcing",
+        "PassiveEnvChecker",
+        "TimeLimit",
+        "Autoreset",
+        "RecordEpisodeStatistics",
+        "DictInfoToList",
+        "ArrayConversion",
+    ),
+    *("FrameStackObservation", "ObservationWrapper", "VectorObservationWrapper"),
+    *("ActionWrapper", "VectorActionWrapper"),
+    *("RenderCollection", "RecordVideo", "HumanRendering", "AddWhiteNoise", "ObstructView"),
+}
+_REPEAT_ACTIONS = {"RepeatAction", "MaxAndSkipObservation", "AtariPreprocessing"}
+_RESCALE_REWARDS = _REPEAT_ACTIONS | {"RewardWrapper", "VectorRewardWrapper"}
+_CHANGE_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "MaxAndSkipObservation"}
+_CHANGE_ACTIONS = {"ActionWrapper", "VectorActionWrapper"}
+
+
+@runtime_checkable
+class Presenting(Protocol):
+    """A wrapper that says what it changes."""
+
+    def present(self, task: Task) -> Task: ...
+
+
+def task_of(env: TaskLike) -> Task:
+    """The task of an environment, a vector environment or a number of arms."""
+    if isinstance(env, Task):
+        return env
+    if isinstance(env, numbers.Real):
+        return Task(checks.integer("the number of arms", env, 1, checks.MAX_ARMS))
+    _, actions = _spaces(env)
+    if not isinstance(actions, Discrete) or actions.start != 0:
+        raise ValueError(f"an agent needs a number of arms or an environment with Discrete actions, not {env!r}")
+    return _described(env)
+
+
+def is_bare(env: AnyEnv) -> bool:
+    """Whether `env` has no wrapper but those with which `gym.make` checks calls."""
+    while isinstance(env, gym.Wrapper) and type(env) in (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker):
+        env = env.env
+    return not isinstance(env, gym.Wrapper | vector.VectorWrapper)
+
+
+def _described(env: object) -> Task:
+    if isinstance(env, gym.Wrapper | vector.VectorWrapper):
+        return _through(env, _described(env.env))
+    if isinstance(env, vector.SyncVectorEnv):
+        return _in_common(map(_described, env.envs), env.num_envs)
+    if isinstance(env, vector.AsyncVectorEnv):  # its copies are in other processes, so make them again
+        return _in_common(map(_describe_and_close, (make() for make in dict.fromkeys(env.env_fns))), env.num_envs)
+    declared = getattr(env, "task", None)
+    return declared if isinstance(declared, Task) else _from_spaces(env)
+
+
+def _describe_and_close(env: Env) -> Task:
+    with contextlib.closing(env):
+        return _described(env)
+
+
+def _spaces(env: object) -> tuple[gym.Space[Any] | None, gym.Space[Any] | None]:
+    """One copy's observation space and action space."""
+    prefix = "single_" if isinstance(env, vector.VectorEnv) else ""
+    return getattr(env, f"{prefix}observation_space", None), getattr(env, f"{prefix}action_space", None)
+
+
+def _from_spaces(env: object) -> Task:
+    """Someone else's environment, of which only the spaces and any `horizon` are known."""
+    observations, actions = _spaces(env)
+    task = Task(_arms(actions), getattr(env, "num_envs", None), getattr(env, "horizon", None))
+    return observing(task, observations)
+
+
+def _arms(actions: gym.Space[Any] | None) -> int:
+    """Other actions count as one arm, until a wrapper further out makes them discrete."""
+    return int(actions.n) if isinstance(actions, Discrete) else 1
+
+
+def observing(task: Task, space: gym.Space[Any] | None) -> Task:
+    """An observation of no known layout is all features."""
+    shape = space.shape if isinstance(space, Box) else None
+    return replace(
+        task, n_features=0 if shape is None else math.prod(shape), observation="other", observation_shape=shape
+    )
+
+
+def _through(wrapper: Wrapper, task: Task) -> Task:
+    if isinstance(wrapper, Presenting):
+        return wrapper.present(task)
+    known = {base.__name__ for base in type(wrapper).__mro__ if base.__module__.startswith("gymnasium.")}
+    (observations, actions), (inner_observations, inner_actions) = _spaces(wrapper), _spaces(wrapper.env)
+    if known & _CHANGE_OBSERVATIONS or observations is not inner_observations and observations != inner_observations:
+        task = observing(task, observations)
+    if known & _CHANGE_ACTIONS and "StickyAction" not in known or actions != inner_actions:
+        _refuse_turnover(wrapper, task, "numbers the arms anew")
+        task = replace(task, n_arms=_arms(actions), action_names=(), details={})
+    if known & _REPEAT_ACTIONS:
+        _refuse_turnover(wrapper, task, "drops the info of some steps")
+        task = replace(task, horizon=None, has_regret=False)
+    if isinstance(wrapper, wrappers.TimeLimit):
+        task = replace(task, horizon=min(wrapper._max_episode_steps, task.horizon or checks.MAX_HORIZON))
+    if hasattr(wrapper, "horizon"):
+        task = replace(task, horizon=wrapper.horizon)
+    return _paying(task, known, own_step=not type(wrapper).step.__module__.startswith("gymnasium."))
+
+
+def _paying(task: Task, known: set[str], own_step: bool) -> Task:
+    """What is left of the knowledge of rewards. Clicks that may have changed are checked as they arrive."""
+    if "NormalizeReward" in known:
+        return replace(task, reward_kind="normalised", noise=None)
+    if known & _RESCALE_REWARDS and "ClipReward" not in known and task.reward_kind not in INCOMPARABLE:
+        return replace(task, reward_kind="real", noise=None)
+    if own_step or not known & _KEEP_REWARDS:
+        kinds = {"bernoulli": None, "gaussian": "real"}
+        return replace(task, reward_kind=kinds.get(task.reward_kind or "", task.reward_kind), noise=None)
+    return task
+
+
+def _refuse_turnover(wrapper: Wrapper, task: Task, reason: str) -> None:
+    if task.has_turnover:
+        raise ValueError(f"{type(wrapper).__name__} {reason}, so info['replaced'] cannot say which arms to forget")
+
+
+def _in_common(tasks: Iterable[Task], copies: int) -> Task:
+    """What holds for every copy."""
+    first, *rest = tasks
+    differing = {one.name for one in fields(Task) for task in rest if vars(task)[one.name] != vars(first)[one.name]}
+    for name in differing & {"n_features", "observation", "action_names", "details"}:
+        raise ValueError(f"one agent cannot play copies that differ in their {name}")
+    unknown: dict[str, Any] = {"horizon": None, "noise": None, "reward_kind": "real", "has_turnover": True}
+    return replace(first, copies=copies, **{name: unknown[name] for name in differing & unknown.keys()})

@@ -1,0 +1,431 @@
+"""A mistake in a user's rule is an error at their line, through every interface. The line is marked "# here"."""
+
+import inspect
+import random
+
+import gymnasium as gym
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+
+import ee_gym
+from ee_agents import UCB, Averaging, Policy, Softmax, Task, ThompsonSampling, play
+from ee_bench import compare
+from ee_gym.bandits import Problem
+from ee_gym.kernels.jit import kernel
+from ee_gym.kernels.maths import log
+from ee_gym.kernels.random import beta, normal, part, uniform
+
+
+class Base(Policy):
+    def __init__(self, env, seed=None):
+        super().__init__(env, seed)
+        self.value, self.seen, self.n = self.per_arm(), self.per_lane(), 0
+        self.table, self.names, self.rng = np.ones(self.n_arms), ["a"], np.random.default_rng(0)
+
+    def score(self, arm, lane, t, noise):
+        return self.value[arm, lane]
+
+    def learn(self, arm, lane, reward):
+        self.value[arm, lane] += reward
+
+    def forget(self, arm, lane):
+        self.value[arm, lane] = 0
+
+
+MISTAKES = {}
+
+
+def mistake(phrase):
+    return lambda kind: MISTAKES.setdefault(kind.__name__, (kind, phrase))[0]
+
+
+@mistake(r"\[arm, lane\]")
+class Swapped(Base):
+    def score(self, arm, lane, t, noise):
+        return self.value[lane, arm]  # here
+
+
+@mistake(r"\[arm, lane\]")
+class NoLane(Base):
+    def learn(self, arm, lane, reward):
+        self.value[arm] += reward  # here
+
+
+@mistake(r"\[arm, lane\]")
+class SetsEveryLane(Base):
+    def forget(self, arm, lane):
+        self.value[arm] = 0  # here
+
+
+@mistake(r"\[arm, lane\]")
+class FirstLane(Base):
+    def score(self, arm, lane, t, noise):
+        return self.value[arm, 0]  # here
+
+
+@mistake(r"\[lane\]")
+class ArmForLane(Base):
+    def learn(self, arm, lane, reward):
+        self.seen[arm] += 1  # here
+
+
+@mistake("every run's state")
+class SumsAllLanes(Base):
+    def score(self, arm, lane, t, noise):
+        return self.value[arm, lane] / (1 + self.value.sum())  # here
+
+
+@mistake(r"def score\(self, arm, lane, t, noise\)")
+class NoLaneParameter(Base):
+    def score(self, arm, t, noise):  # here
+        return 0.0
+
+
+@mistake(r"def learn\(self, arm, lane, reward\)")
+class Reordered(Base):
+    def learn(self, lane, arm, reward):  # here
+        self.value[arm, lane] += reward
+
+
+@mistake("out of range")
+class OneTooFar(Base):
+    def learn(self, arm, lane, reward):
+        for other in range(self.n_arms + 1):
+            self.value[other, lane] *= 0.9  # here
+
+
+@mistake("out of range")
+class TooFarLate(Base):
+    def score(self, arm, lane, t, noise):
+        return self.table[t // 10]  # here
+
+
+@kernel
+def entry(row, place):
+    return row[place]  # here
+
+
+@mistake("out of range")
+class TooFarInAKernel(Base):
+    source = entry
+
+    def score(self, arm, lane, t, noise):
+        return entry(self.value[:, lane], int(arm) + 1)
+
+
+@mistake("arm is out of range")
+class RecordsNextArm(UCB):
+    def learn(self, arm, lane, reward):
+        self.record(int(arm) + 1, lane, 1, reward)  # here
+
+
+@mistake(r"self.record\(arm, lane")
+class RecordsWithNoLane(UCB):
+    def learn(self, arm, lane, reward):
+        self.record(arm, 1, reward)  # here
+
+
+@mistake("per_arm")
+class SharedState(Base):
+    def learn(self, arm, lane, reward):
+        self.table[arm] += reward  # here
+
+
+@mistake("per_lane")
+class SharedNumber(Base):
+    def learn(self, arm, lane, reward):
+        self.n += 1  # here
+
+
+@mistake("may not create an array")
+class Allocates(Base):
+    def score(self, arm, lane, t, noise):
+        scratch = np.zeros(3)  # here
+        return scratch[0]
+
+
+@mistake("may not create an array")
+class AllocatesByArithmetic(Base):
+    def score(self, arm, lane, t, noise):
+        return (self.value[:, lane] * 2).max()  # here
+
+
+@mistake("may not create an array, a list")
+class MakesAList(Base):
+    def score(self, arm, lane, t, noise):
+        pair = [self.value[arm, lane], 1.0]  # here
+        return pair[0]
+
+
+@mistake("`noise`")
+class NumpyRandom(Base):
+    def score(self, arm, lane, t, noise):
+        return np.random.beta(1, 1)  # here  # noqa: NPY002
+
+
+@mistake("`noise`")
+class PythonRandom(Base):
+    def score(self, arm, lane, t, noise):
+        return random.random()  # here
+
+
+@numba.njit
+def jitter():
+    return np.random.normal()  # here  # noqa: NPY002
+
+
+@mistake("`noise`")
+class RandomInOwnJit(Base):
+    source = jitter.py_func
+
+    def score(self, arm, lane, t, noise):
+        return jitter()
+
+
+@mistake("`noise`")
+class OwnGenerator(Base):
+    def score(self, arm, lane, t, noise):
+        return self.rng.normal()  # here
+
+
+@mistake("above zero")
+class ZeroShape(Base):
+    def score(self, arm, lane, t, noise):
+        return 1.0 * (beta(noise, self.value[arm, lane], 1) > 0.5)  # here
+
+
+@mistake("Unknown attribute 'names'")
+class ReadsAList(Base):
+    def score(self, arm, lane, t, noise):
+        return len(self.names)  # here
+
+
+@mistake("one number")
+class NoReturn(Base):
+    def score(self, arm, lane, t, noise):  # here
+        return 1.0 if t > 3 else None
+
+
+@mistake("NaN")
+class GivesNaN(Base):
+    def score(self, arm, lane, t, noise):  # here
+        return self.value[arm, lane] / self.seen[lane]
+
+
+@mistake("super")
+class CallsSuper(UCB):
+    def learn(self, arm, lane, reward):
+        super().learn(arm, lane, reward)  # here
+
+
+def unmarked(x):
+    return x
+
+
+@mistake("@kernel")
+class PlainHelper(Base):
+    def score(self, arm, lane, t, noise):
+        return unmarked(1.0)  # here
+
+
+def assert_points_at_the_mark(error, kind):
+    lines, first = inspect.getsourcelines(getattr(kind, "source", kind))
+    (number,) = (first + i for i, line in enumerate(lines) if "# here" in line)
+    assert str(error).startswith(f'File "{__file__}", line {number}, in ')
+    assert str(error).count('File "') == 1
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_policys_mistake(name):
+    kind, phrase = MISTAKES[name]
+    with pytest.raises(ValueError, match=phrase) as error:
+        compare("Bandit-v0", [kind], n_arms=32, runs=32, horizon=400)
+    assert_points_at_the_mark(error.value, kind)
+
+
+@pytest.mark.parametrize("kind", [Swapped, OneTooFar, SharedState, NumpyRandom, GivesNaN])
+@pytest.mark.parametrize("arms", [1, 40])
+def test_it_is_the_same_error_in_a_single_loop(kind, arms):
+    env = gym.make("Bandit-v0", n_arms=arms)
+    with pytest.raises(ValueError, match=MISTAKES[kind.__name__][1]) as error:
+        list(play(env, kind(env, 0), 50))
+    assert_points_at_the_mark(error.value, kind)
+
+
+def test_a_copy_of_state_is_refused():
+    class Copies(Base):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            self.count = self.per_lane() + 1
+
+    with pytest.raises(ValueError, match=r"stores a copy.*self\.count"):
+        Copies(3)
+
+
+class Sound(Averaging):
+    """The same as UCB, written in the other ways that are allowed."""
+
+    def score(self, a, k, step, _):
+        column = self.mean[:, k]
+        return column[a] + self.bonus(int(a) - self.n_arms, k, step)
+
+    def bonus(self, which, run, step):
+        return np.sqrt(np.float32(2) * log(step + 1)) * self.width[which][run]
+
+    def learn(self, arm, lane, reward):
+        same = lane
+        self.record(arm, np.uint64(same), 1, reward)
+
+
+def test_sound_rules_are_not_refused():
+    np.testing.assert_array_equal(*compare("Bandit-v0", [Sound, UCB], runs=64, horizon=200).regret.values())
+
+
+class Coin(ThompsonSampling):
+    """Arm 0 scores 1 where a draw from a symmetric Beta is above a half. Its base's score is two-pass."""
+
+    def __init__(self, env, seed=None, *, shape):
+        super().__init__(env, seed)
+        self.shape = shape
+
+    def score(self, arm, lane, t, noise):
+        return 1.0 * (beta(noise, self.shape, self.shape) > 0.5) if arm == 0 else 0.5
+
+
+@pytest.mark.parametrize("shape", [0.5, 1.0, 3.0])
+@pytest.mark.parametrize("arms", [2, 200])
+def test_beta_is_exact_inside_a_comparison(shape, arms):
+    chosen = Coin(Task(arms, 20_000), 0, shape=shape).act(None)
+    assert stats.binomtest(int((chosen == 0).sum()), 20_000).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("base", [UCB, Softmax])
+def test_a_new_score_does_not_inherit_the_old_ones_probabilities(base):
+    class Noisy(base):
+        def score(self, arm, lane, t, noise):
+            return arm + normal(noise)
+
+    agent = Noisy(2, 0)
+    agent.act(None), agent.act(None), agent.update(None, 0, 1.0), agent.update(None, 1, 0.0)
+    assert agent.probabilities(None)[1] == pytest.approx(stats.norm.cdf(0.5**0.5), abs=4 * 0.005)
+
+
+# Problems
+
+
+class Plain(Problem):
+    """It never calls `find_top`."""
+
+    def __init__(self, reward="bernoulli"):
+        super().__init__(4, 100, reward)
+        self.wear, self.shared = self.per_arm(), np.zeros(4)
+
+    def start(self, lane, noise):
+        for arm in range(self.n_arms):
+            self.means[arm, lane] = self.draw_mean(part(noise, arm))
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def do(kind):
+        ee_gym.register_bandit(f"{kind.__name__}-v0", kind)
+        return f"{kind.__name__}-v0"
+
+    before = set(gym.registry)
+    monkeypatch.setattr(ee_gym, "ENVIRONMENTS", list(ee_gym.ENVIRONMENTS))
+    yield do
+    for name in gym.registry.keys() - before:
+        del gym.registry[name]
+
+
+def test_a_problem_need_not_find_its_best_arm(register):
+    ours, truth = (
+        compare(env, ["ucb"], runs=64, **options).regret["ucb"]
+        for env, options in ((register(Plain), {}), ("Bandit-v0", {"n_arms": 4, "horizon": 100}))
+    )
+    np.testing.assert_array_equal(ours, truth)
+
+
+class Wearing(Plain):
+    """Its `start` does not clear `wear`."""
+
+    def advance(self, lane, t, noise):
+        self.wear[0, lane] += 0.005
+        self.means[0, lane] = 1 - self.wear[0, lane]
+
+
+def test_a_problems_state_does_not_outlast_its_episode(register):
+    fused = compare(register(Wearing), ["ucb"], runs=200, threads=1).regret["ucb"]
+    env = gym.make("Wearing-v0")
+    for run in (197, 198, 199):
+        assert sum(step.info["regret"] for step in play(env, UCB(env, run), seed=run)) == pytest.approx(fused[run])
+
+
+class Waiting(Plain):
+    def payout(self, mean, noise):
+        return -mean * log(1 - uniform(noise))
+
+
+def test_a_problem_may_have_its_own_rewards(register):
+    envs = gym.make_vec(register(Waiting), 5000, reward="real")
+    envs.reset(seed=0)
+    assert stats.kstest(envs.step(np.zeros(5000, int))[1] / envs.means[:, 0], "expon").pvalue > 1e-3
+    regret = compare("Waiting-v0", ["thompson", "random"], reward="real", runs=64).regret
+    assert 0 < regret["thompson"].mean() < 0.5 * regret["random"].mean()
+    with pytest.raises(ValueError, match="kl-ucb's reward must be"):
+        compare("Waiting-v0", ["kl-ucb"], reward="real", runs=64)
+
+
+class NoisyExpected(Plain):
+    def advance(self, lane, t, noise):
+        self.wear[0, lane] = normal(noise)
+
+    def expected(self, arm, lane):  # here
+        return self.means[arm, lane] + self.wear[0, lane]
+
+
+class PaysTooMuch(Plain):
+    def payout(self, mean, noise):  # here
+        return 2 * mean
+
+
+class MeanAboveOne(Plain):
+    def start(self, lane, noise):  # here
+        self.means[0, lane] = 1.5
+
+
+class RetiresNoArm(Plain):
+    def replaced(self, lane):  # here
+        return 4
+
+
+class SharesState(Plain):
+    def advance(self, lane, t, noise):
+        self.shared[0] += 1  # here
+
+
+class SwapsIndices(Plain):
+    def start(self, lane, noise):
+        for arm in range(self.n_arms):
+            self.means[lane, arm] = 0.5  # here
+
+
+@pytest.mark.parametrize(
+    ("kind", "phrase"),
+    [
+        (NoisyExpected, "add noise in payout"),
+        (PaysTooMuch, "reward='real'"),
+        (MeanAboveOne, r"within \[0, 1\]"),
+        (RetiresNoArm, "an arm, or -1"),
+        (SharesState, "per_arm"),
+        (SwapsIndices, r"\[arm, lane\]"),
+    ],
+)
+def test_a_problems_mistake(kind, phrase, register):
+    env = gym.make(register(kind))
+    for attempt in (lambda: list(play(env, UCB(env, 0), seed=0)), lambda: compare(env.spec.id, ["random"], runs=2)):
+        with pytest.raises(ValueError, match=phrase) as error:
+            attempt()
+        assert_points_at_the_mark(error.value, kind)
