@@ -98,7 +98,7 @@ class Policy(Agent):
     # For `__init__`, and for plain Python
 
     def chances_of_best(self, allowed: Mask) -> Floats | None:
-        """Each arm's chance of the highest score, shaped (lanes, arms), where this class's `score` has a closed form."""
+        """Each arm's chance of the highest score, shaped (lanes, arms), where this `score` has a closed form."""
         return None
 
     def require_unit_rewards(self, advice: str = "") -> None:

@@ -1,4 +1,4 @@
-"""The disk cache. An entry is named after everything that its code depends on, and one that cannot be used is a miss."""
+"""The disk cache. An entry is named after all that its code depends on, and one that cannot be used is a miss."""
 
 import contextlib
 import functools

@@ -107,7 +107,7 @@ class Struct:
 def _members(
     kind: type[Compilable], fields: tuple[str, ...], aliases: Aliases
 ) -> tuple[tuple[Method, ...], dict[str, object]]:
-    """The methods and class constants that the compiled methods reach. `aliases` are an instance's names for methods."""
+    """The methods and class constants that the compiled methods reach. `aliases` are an instance's own methods."""
     methods: dict[str, Method] = {}
     constants: dict[str, object] = {}
     wanted = list(kind.compiled_methods)

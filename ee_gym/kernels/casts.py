@@ -1,4 +1,4 @@
-"""NumPy's scalar types, as casts. In compiled code they mix freely with Python's numbers, so mypy sees them as those."""
+"""NumPy's scalar types, as casts. In compiled code they mix freely with Python's numbers, and so for mypy."""
 
 from typing import TYPE_CHECKING, SupportsFloat
 

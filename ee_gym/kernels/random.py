@@ -137,7 +137,7 @@ def beta(noise: Noise, a: Real, b: Real) -> Real:
 def attempt_beta(noise: Noise, a: Real, b: Real) -> Real:
     """`beta` or, below full `effort`, NaN where a fixed amount of work leaves it in doubt.
 
-    That keeps the caller's loop free of branches. It is only for a score marked `@two_pass`, which the engine asks again.
+    That keeps the caller's loop free of branches. It is only for a `@two_pass` score, which is then asked again.
     """
     a, b = float32(a), float32(b)
     if noise.effort == PATIENT:

@@ -234,7 +234,8 @@ class Signs(gym.Env):
         self.t, self.obs[1] = self.t + 1, self.np_random.choice([-1, 1])
         return self.obs, reward, self.t == 200, False, {"regret": 1 - reward}
 
-flipped = gym.envs.registration.WrapperSpec("TransformReward", "gymnasium.wrappers:TransformReward", {"func": np.negative})
+from gymnasium.envs.registration import WrapperSpec
+flipped = WrapperSpec("TransformReward", "gymnasium.wrappers:TransformReward", {"func": np.negative})
 gym.register("Signs-v0", Signs, disable_env_checker=True)
 gym.register("FlippedSigns-v0", Signs, additional_wrappers=(flipped,), disable_env_checker=True)
 """

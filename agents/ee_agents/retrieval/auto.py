@@ -106,7 +106,7 @@ class Auto(Agent, name="auto"):
         return (chances / chances.sum(axis=1, keepdims=True)).reshape(*self.task.shape, self.n_arms)
 
     def _beliefs(self, mask: ArrayLike | None) -> tuple[Floats, Floats]:
-        """The mean and spread of each draw, shaped (lanes, arms). Exploring fades with the time left to gain from it."""
+        """The mean and spread of each draw, shaped (lanes, arms). Exploring fades with the time left."""
         allowed, acts = self.check_mask(mask), self._clock.acts
         left = self._left(acts)
         progress = 1 - left
