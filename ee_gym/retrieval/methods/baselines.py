@@ -55,9 +55,9 @@ def _fill_highest(values: np.ndarray, candidates: np.ndarray, out: np.ndarray, f
         for place in range(len(keys)):
             bits = int64(bits_of(values[row, place]))
             keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 16 | place
-        ceiling = int64(1 << 62)
+        ceiling = 1 << 62
         for slot in range(first, last):
-            highest = int64(-1 << 62)
+            highest = -1 << 62
             for key in keys:
-                highest = max(highest, key if key < ceiling else -1 << 62)
+                highest = max(highest, int64(key) if key < ceiling else -1 << 62)
             out[row, slot], ceiling = candidates[row, highest & 0xFFFF], highest
