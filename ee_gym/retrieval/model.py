@@ -1,6 +1,5 @@
 """A trained retrieval model: its embeddings, its recommendations and its files."""
 
-import contextlib
 import hashlib
 import json
 from collections.abc import Iterable
@@ -19,6 +18,7 @@ from ee_gym.retrieval.towers import Towers, towers_of
 FORMAT_VERSION = 1
 EXPORTS = ("user_vectors.npy", "item_vectors.npy", "user_ids.json", "item_ids.json")
 MANIFEST = "model.npz"
+FILES = (MANIFEST, *EXPORTS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,30 +69,25 @@ class Model:
         return [self.item_ids[row[row >= 0]].tolist() for row in top]
 
     def save(self, folder: storage.PathLike) -> None:
-        """Write EXPORTS and MANIFEST. No earlier file is replaced until all the new ones are complete."""
-        with contextlib.ExitStack() as stack:
-            files = {name: stack.enter_context(storage.replacing(Path(folder) / name)) for name in (MANIFEST, *EXPORTS)}
+        """Write FILES into `folder`. Whenever this is interrupted, the folder opens as the old model or the new."""
+        with storage.replacing_together(folder, FILES) as scratch:
             for name in EXPORTS:
                 values = getattr(self, Path(name).stem)
                 if name.endswith(".npy"):
-                    np.save(files[name], values)
+                    np.save(scratch / name, values)
                 else:
-                    files[name].write_text(json.dumps(values.tolist(), indent=0), "ascii")
-            digests = {name: _digest(files[name]) for name in EXPORTS}
+                    (scratch / name).write_text(json.dumps(values.tolist(), indent=0), "ascii")
+            digests = {name: _digest(scratch / name) for name in EXPORTS}
             settings = {"schedule": self.schedule, "notes": self.notes, "sha256": digests}
             clicks = {"click_starts": self.clicks.starts, "click_items": self.clicks.items}
-            storage.save(files[MANIFEST], "model", FORMAT_VERSION, settings, clicks)
+            storage.save(scratch / MANIFEST, "model", FORMAT_VERSION, settings, clicks)
 
     @classmethod
     def load(cls, folder: storage.PathLike) -> "Model":
         """The model that `save` or `ee-gym fit` wrote to `folder`."""
-        settings, arrays, _ = storage.load(Path(folder) / MANIFEST, "model", FORMAT_VERSION)
-        paths = [Path(folder) / name for name in EXPORTS]
-        for path in paths:
-            if _digest(path) != settings["sha256"][path.name]:
-                raise ValueError(f"{path} is damaged, cut short or from another model than {MANIFEST}")
-        users, items = (np.load(path, allow_pickle=False) for path in paths[:2])
-        user_ids, item_ids = (np.array(json.loads(path.read_bytes()), object) for path in paths[2:])
+        manifest, *paths = storage.latest(folder, FILES)
+        settings, arrays, _ = storage.load(manifest, "model", FORMAT_VERSION)
+        users, items, user_ids, item_ids = (_read_export(path, settings["sha256"][path.name]) for path in paths)
         clickers = np.arange(len(users)).repeat(np.diff(arrays["click_starts"]))
         return cls(
             user_ids,
@@ -108,3 +103,11 @@ class Model:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_export(path: Path, digest: str) -> np.ndarray:
+    with path.open("rb") as file:  # opened once, so that what is read is what was checked, even during a save
+        if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+            raise ValueError(f"{path} is damaged, cut short or from another model than {MANIFEST}")
+        file.seek(0)
+        return np.load(file, allow_pickle=False) if path.suffix == ".npy" else np.array(json.load(file), object)

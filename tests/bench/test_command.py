@@ -1,8 +1,11 @@
+import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+import ee_bench
 import ee_gym
 from ee_agents import AGENTS
 from ee_bench import Result, compare
@@ -75,6 +78,36 @@ def test_mistakes_get_one_line(command, flags, message, tmp_path):
     (line,) = command(f"compare {flags}", status=2).splitlines()
     assert message in line
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compare --out blocked", "curves.png is a folder"),
+        ("fit log.csv --out blocked", "item_ids.json is a folder"),
+        ("train ppo --out blocked/ppo.npz", "ppo-curve.csv is a folder"),
+        ("compare --out dangling", "not a writable folder"),
+        (f"compare --out new/{'x' * 300}", "cannot write to"),
+    ],
+)
+def test_the_place_to_save_is_checked_before_the_work(command, line, message, tmp_path, monkeypatch):
+    if line.startswith("train"):
+        monkeypatch.delattr(pytest.importorskip("ee_bench.training"), "train")
+    monkeypatch.delattr(ee_bench, "compare")
+    monkeypatch.delattr(ee_bench, "fit")
+    for name in ("curves.png", "item_ids.json", "ppo-curve.csv"):
+        (tmp_path / "blocked" / name).mkdir(parents=True)
+    (tmp_path / "dangling").symlink_to("nowhere")
+    assert message in command(line, status=2)
+
+
+def test_a_result_is_saved_when_nothing_reads_the_output(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "ee_bench", "compare", "--agent=ucb", "--runs=64", "--horizon=20"]
+    done = subprocess.run(line, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert len(Result.load(tmp_path / "results").regret["ucb"]) == 64 and done.stderr == ""
 
 
 def test_the_list_is_complete(command):

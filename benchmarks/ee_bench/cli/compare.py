@@ -6,11 +6,14 @@ import importlib.util
 import runpy
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ee_bench.cli import flags
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def compare(
@@ -42,10 +45,11 @@ def compare(
     from ee_agents.specs import parse_value
     from ee_bench.report.files import FILES
     from ee_bench.report.table import as_tables
+    from ee_gym import storage
 
     _catch_misspelt_flags(context)
     options = flags.env_options(context.args, arms, means, horizon, log)
-    flags.require_writable(out)
+    storage.check_writable(out, FILES)
     for path in plugin or ():
         sys.path.insert(0, str(path.absolute().parent))
         runpy.run_path(str(path))
@@ -62,9 +66,9 @@ def compare(
             progress=progress,
             **options,
         )
+    result.save(out)
     console = Console()
     (console if console.is_terminal else Console(width=200)).print(as_tables(result))
-    result.save(out)
     print(f"Wrote {', '.join(FILES)} to {out}")
 
 
@@ -77,7 +81,7 @@ def _catch_misspelt_flags(context: typer.Context) -> None:
             raise ValueError(f"unknown option {flag}. Did you mean {near[0]}?")
 
 
-def _connect(address: str | None) -> Any:
+def _connect(address: str | None) -> "Client | contextlib.nullcontext[None]":
     if address is None:
         return contextlib.nullcontext()
     if importlib.util.find_spec("distributed") is None:

@@ -24,9 +24,10 @@ def fit(
 ) -> None:
     """Train a retrieval model on a click log, and save embeddings for a nearest-neighbour index."""
     import ee_bench
-    from ee_gym.retrieval.model import EXPORTS, MANIFEST
+    from ee_gym import storage
+    from ee_gym.retrieval.model import FILES
 
-    flags.require_writable(out)
+    storage.check_writable(out, FILES)
     with flags.progress_bar("Reading the log (compiles on first use)", "Training") as progress:
         model = ee_bench.fit(
             log,
@@ -48,4 +49,4 @@ def fit(
         f"Trained on {len(model.clicks.items):,} clicks of {len(model.user_ids):,} users, {len(model.item_ids):,} items"
     )
     print("Steps by recipe:", ", ".join(f"{name} {steps:,}" for name, steps in Counter(model.schedule).most_common()))
-    print(f"Wrote {', '.join((*EXPORTS, MANIFEST))} to {out}")
+    print(f"Wrote {', '.join(FILES)} to {out}")

@@ -1,7 +1,6 @@
 """Flags and output that the subcommands share."""
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,11 +15,13 @@ Env = Annotated[str, typer.Option(help="The environment. Its other options are f
 Arms = Annotated[str | None, typer.Option(metavar="N", help="The number of arms.")]
 Means = Annotated[str | None, typer.Option(help="Fixed means, as in 0.1,0.5,0.6.")]
 Horizon = Annotated[str | None, typer.Option(metavar="N", help="Steps in each episode.")]
-Log = Annotated[Path | None, typer.Option(help="A click or impression log.")]
+Log = Annotated[list[Path] | None, typer.Option(help="A log: a file, a folder or a quoted glob. Repeatable.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 
-def env_options(extra: list[str], arms: str | None, means: str | None, horizon: str | None, log: Any) -> dict[str, Any]:
+def env_options(
+    extra: list[str], arms: str | None, means: str | None, horizon: str | None, log: list[Path] | None
+) -> dict[str, Any]:
     """The environment's keywords, from the declared flags and the `extra` ones, as --name value or --name=value."""
     from ee_agents.specs import parse_options, parse_value
 
@@ -37,14 +38,9 @@ def env_options(extra: list[str], arms: str | None, means: str | None, horizon: 
         listed = parse_value(re.sub(r"(?<=[\d.])\s+(?=[-\d.])", ",", means))
         options["means"] = listed if isinstance(listed, tuple | list) else [listed]
     options |= {name: parse_value(text) for name, text in (("n_arms", arms), ("horizon", horizon)) if text is not None}
-    return options | ({} if log is None else {"log": log})
-
-
-def require_writable(folder: Path) -> None:
-    """Fail now, not after the work is done."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ValueError(f"cannot write to {folder}: {existing} is not a writable folder")
+    if log:
+        options["log"] = log if len(log) > 1 else log[0]
+    return options
 
 
 @contextlib.contextmanager

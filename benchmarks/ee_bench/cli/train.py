@@ -41,7 +41,8 @@ def train(
     out = out or Path(f"{algorithm}.npz")
     if out.is_dir():
         raise ValueError(f"{out} is a folder: --out names the checkpoint's file")
-    flags.require_writable(out.parent)
+    figure, table = (out.with_name(f"{out.stem}-curve.{ending}") for ending in ("png", "csv"))
+    storage.check_writable(out.parent, [out.name, figure.name, table.name])
     with flags.progress_bar("Preparing (compiles on first use)", "Training") as progress:
         trained = training.train(
             algorithm,
@@ -54,7 +55,6 @@ def train(
             progress=progress,
             **options,
         )
-    figure, table = (out.with_name(f"{out.stem}-curve.{ending}") for ending in ("png", "csv"))
     trained.save(out)
     trained.plot(figure)
     storage.write_csv(table, ("steps", trained.measure), ((int(taken), level) for taken, level in trained.curve))

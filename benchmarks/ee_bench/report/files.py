@@ -1,6 +1,5 @@
 """A result's folder."""
 
-import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -18,7 +17,7 @@ FILES = ("result.npz", "summary.csv", "curves.png")
 
 
 def write(record: Record, figure: "Figure", folder: storage.PathLike) -> None:
-    """Write `FILES` into `folder`. Earlier files are replaced only once all the new ones are complete."""
+    """Write `FILES` into `folder`. Whenever this is interrupted, the folder opens as the old result or the new."""
     from ee_bench.report.figure import save_figure
 
     arrays: dict[str, np.ndarray] = {"seeds": record.seeds, "steps": record.steps}
@@ -27,8 +26,8 @@ def write(record: Record, figure: "Figure", folder: storage.PathLike) -> None:
         arrays |= {f"{i}.metrics.{name}": np.array(values) for name, values in tally.metrics.items()}
     rows = summarise(record)
     header = list(dict.fromkeys(column for row in rows for column in row))
-    with contextlib.ExitStack() as stack:
-        result, table, image = (stack.enter_context(storage.replacing(Path(folder, name))) for name in FILES)
+    with storage.replacing_together(folder, FILES) as scratch:
+        result, table, image = (scratch / name for name in FILES)
         storage.save(result, "result", FORMAT_VERSION, record.settings, arrays)
         storage.write_csv(table, header, ([row.get(column, "") for column in header] for row in rows))
         save_figure(figure, image)
@@ -36,7 +35,7 @@ def write(record: Record, figure: "Figure", folder: storage.PathLike) -> None:
 
 def read(path: storage.PathLike) -> Record:
     """The record in a folder that `write` wrote, or in its result file."""
-    file = Path(path, FILES[0]) if Path(path).is_dir() else path
+    file = storage.latest(path, FILES)[0] if Path(path).is_dir() else path
     settings, arrays, version = storage.load(file, "result", FORMAT_VERSION)
     if version == 1:  # only recipes had names then, and none of them is the best arm
         settings["has_best_arm"] = settings["has_regret"] and not settings["actions"]

@@ -1,40 +1,23 @@
-"""Our own files: versioned, free of pickles, and written atomically."""
+"""The archive that holds settings and arrays, and the CSV of a report."""
 
-import contextlib
 import csv
 import json
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-PathLike = str | os.PathLike[str]
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path that replaces `path` once the block has succeeded. Nest these to replace files together."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem}.{secrets.token_hex(4)}{path.suffix}")
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, scratch)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+from ee_gym.storage.atomic import PathLike, replacing
 
 
-def save(path: PathLike, kind: str, version: int, settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+def save(
+    path: PathLike, kind: str, version: int, settings: Mapping[str, object], arrays: Mapping[str, ArrayLike]
+) -> None:
     """Write an .npz archive of `arrays`, with `kind`, `version` and `settings` as JSON in its member "header"."""
     header = json.dumps({"format": f"ee-gym {kind}", "version": version, "settings": settings}, default=_plain)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -67,7 +50,7 @@ def load(path: PathLike, kind: str, version: int) -> Saved:
     return Saved(settings, arrays, found_version)
 
 
-def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a report. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
@@ -75,12 +58,12 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any
         writer.writerows(map(_inert, row) for row in rows)
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: object) -> object:
     risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
     return f"'{cell}" if risky else cell
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):

@@ -1,0 +1,16 @@
+"""Our own files: versioned, free of pickles, and written atomically."""
+
+from ee_gym.storage.atomic import PathLike, check_writable, latest, replacing, replacing_together
+from ee_gym.storage.formats import Saved, load, save, write_csv
+
+__all__ = [
+    "PathLike",
+    "Saved",
+    "check_writable",
+    "latest",
+    "load",
+    "replacing",
+    "replacing_together",
+    "save",
+    "write_csv",
+]
