@@ -1,100 +1,136 @@
-"""Cast text cells to flags, numbers and times. A column is read one way throughout, or refused as ambiguous."""
+"""Read a column as ids, flags or numbers. It is read one way throughout, or refused as ambiguous."""
+
+import difflib
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ee_gym.logs.table import Table
+from ee_gym import checks
+from ee_gym.logs.ids import LOST_DIGITS, as_ids, bare, cell_text, has_lost_digits
+from ee_gym.logs.parts import FLOATS, NUMBERS
+from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
+from ee_gym.logs.table import Column, listed
 
-YES = ("1", "1.0", "1,0", "1.00", "1,00", "true", "t", "yes", "y")
-NO = ("0", "0.0", "0,0", "0.00", "0,00", "false", "f", "no", "n")
-MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-")
+YES = ("1,0", "1,00", "true", "t", "yes", "y")
+NO = ("0,0", "0,00", "false", "f", "no", "n")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "-", "?")
+NATURAL_ORDER = r"regexp_extract(x, '^\D*'), try_cast(regexp_extract(x, '\d+') AS HUGEINT) NULLS FIRST, x"
 
-CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z", " %H:%M:%S %z")
-PLAIN_DATES: tuple[str, ...] = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y")
-PLAIN_DATES += ("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y")
-DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y")
-MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y")
-
-
-def flags(table: Table, role: str) -> np.ndarray:
-    """A column of 1/0, true/false or yes/no."""
-    value = f"CASE WHEN lower({role}) IN {YES} THEN true WHEN lower({role}) IN {NO} THEN false END"
-    value = f"coalesce({value}, CASE try_cast({role} AS DOUBLE) WHEN 1 THEN true WHEN 0 THEN false END)"
-    table.refuse(role, f"{value} IS NULL", "expected 1 or 0, true or false, yes or no")
-    return table.column(value)
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Texts = NDArray[np.object_]
 
 
-def numbers(table: Table, role: str, valid: str, expected: str, *, optional: bool = False) -> np.ndarray:
-    """A float64 column whose values `x` meet the SQL condition `valid`. If `optional`, missing cells become NaN."""
-    absent = f"({role} IS NULL OR lower({role}) IN {MISSING})" if optional else "false"
-    value = _number(table, role, absent)
-    table.refuse(role, f"NOT {absent} AND NOT coalesce({valid.format(x=value)}, false)", f"expected {expected}")
-    return table.column(f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE {value} END")
+def is_missing(text: str) -> str:
+    """The SQL for whether trimmed text is empty, or a mark of no value."""
+    return f"list_contains([{', '.join(f'$${mark}$$' for mark in MISSING)}], lower(coalesce({text}, '')))"
 
 
-def _number(table: Table, role: str, absent: str) -> str:
-    """The SQL that reads a column's numbers, with whichever decimal mark fits it."""
-    plain = f"try_cast({role} AS DOUBLE)"
-    semicolons = table.text is not None and table.text.delimiter == ";"
-    if not semicolons and table.first(f"NOT {absent} AND {plain} IS NULL") is None:
-        return plain
-    point, comma = _grouped(role, ",", "."), _grouped(role, ".", ",")
-    if semicolons and table.first(f"contains({role}, '.')") is None:
-        return comma
-    return _settle(table, role, point, comma, absent, "the decimal mark is unclear: remove thousands separators")
+def levels(column: Column) -> tuple[NDArray[np.int32], list[str]]:
+    """Each row's position among the column's distinct cells, and those cells by the rule for ids."""
+    if column.type in FLOATS:
+        codes, values = column.distinct(f"coalesce({column.sql}, 'nan'::{column.type})")
+        return codes, as_ids(map(cell_text, values))
+    if column.type in NUMBERS and column.first(f"{column.sql} IS NULL") is None:  # integers are quicker to compare
+        codes, values = column.distinct(column.sql)
+        return codes, as_ids(map(cell_text, values.tolist()))
+    codes, values = column.distinct(f"coalesce({column.sql}::VARCHAR, '')")
+    return codes, as_ids(values)
 
 
-def _grouped(role: str, thousands: str, mark: str) -> str:
-    bare = rf"regexp_replace({role}, '[\s\x{{a0}}\x{{202f}}]', '', 'g')"
-    shape = rf"[-+]?([1-9]\d{{0,2}}([{thousands}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
-    digits = f"replace(replace({bare}, '{thousands}', ''), '{mark}', '.')"
-    return f"(CASE WHEN regexp_full_match({bare}, '{shape}') THEN try_cast({digits} AS DOUBLE) END)"
+def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:
+    """Each row's code, and the ids that the codes stand for, ordered so that "a2" precedes "a10"."""
+    codes, names = levels(column)
+    if not all(names):
+        column.refuse(np.array([not name for name in names])[codes], "every row needs an id")
+    if any(map(has_lost_digits, names)):
+        column.refuse(np.array(list(map(has_lost_digits, names)))[codes], LOST_DIGITS)
+    ranks = column.table.evaluate(f"(dense_rank() OVER (ORDER BY {NATURAL_ORDER}) - 1)::INT", names)
+    ordered = np.empty(ranks.max() + 1, object)
+    ordered[ranks] = names
+    return ranks[codes], ordered
 
 
-def times(table: Table, role: str, time_format: str | None) -> np.ndarray:
-    """A float64 column that orders the rows in time: numbers as they are, dates as seconds."""
-    table.refuse(role, f"{role} IS NULL", f"give every row a time, or pass columns='{role}=' to ignore times")
-    table.db.execute("SET TimeZone = 'UTC'")
-    if time_format is not None:
-        value = _parsed(table, role, time_format)
-    elif table.first(rf"rowid = 0 AND regexp_full_match({role}, '[-+]?[\d,]*\.?\d*(,\d+|[eE][-+]?\d+)?')") == 0:
-        value = _number(table, role, "false") if table.first(f"contains({role}, ',')") is not None else role
-        value = f"try_cast({value} AS DOUBLE)"
-    else:
-        value = _date(table, role)
-    problem = "expected a number, or a date such as 2024-01-31 14:05:00; time_format= takes any other spelling"
-    table.refuse(role, f"NOT coalesce(isfinite({value}), false)", problem)
-    return table.column(value)
+def flags(column: Column, role: str) -> Flags:
+    """A column of 1/0, true/false or yes/no, or the rows that meet its rule."""
+    if column.rule:
+        return _meets(column, column.rule)
+    cell, word = column.sql, f"lower({column.text})"
+    flag = f"CASE try_cast({cell} AS DOUBLE) WHEN 1 THEN 1 WHEN 0 THEN 0 ELSE -1 END"
+    if column.type not in NUMBERS:
+        flag = f"""CASE {cell}::VARCHAR WHEN '0' THEN 0 WHEN '1' THEN 1 ELSE CASE WHEN list_contains({list(NO)}, {word})
+            THEN 0 WHEN list_contains({list(YES)}, {word}) THEN 1 ELSE {flag} END END"""
+    values = column.values(f"({flag})::TINYINT")
+    rules = f"{role}={column.name}>0, {role}={column.name}:VALUE|VALUE or {role}={column.name}:*"
+    column.refuse(values < 0, f"expected 1 or 0, true or false, yes or no. For other values give a rule, as {rules}")
+    return values == 1
 
 
-def _parsed(table: Table, role: str, time_format: str) -> str:
-    import duckdb
-
-    table.db.execute("SET VARIABLE time_format = ?", [time_format])
-    value = f"epoch(try_strptime({role}, getvariable('time_format')))"
-    try:
-        table.db.execute(f"SELECT {value} FROM cells LIMIT 1")
-    except duckdb.Error as error:
-        raise ValueError(f"time_format {time_format!r} is not a strptime format: {error}") from None
-    return value
-
-
-def _date(table: Table, role: str) -> str:
-    iso = rf"(CASE WHEN regexp_matches({role}, '^\d{{4}}') THEN epoch(try_cast({role} AS TIMESTAMPTZ)) END)"
-    if table.first(f"{iso} IS NULL") is None:
-        return iso
-
-    def spelled(dates: tuple[str, ...]) -> str:
-        formats = [date + clock for date in dates + PLAIN_DATES for clock in CLOCKS]
-        return f"coalesce({iso}, epoch(try_strptime({role}, {formats})))"
-
-    problem = "day and month could be either way round: pass time_format, such as '%d/%m/%Y %H:%M'"
-    return _settle(table, role, spelled(DAY_FIRST), spelled(MONTH_FIRST), "false", problem)
+def _meets(column: Column, rule: Rule) -> Flags:
+    """A missing cell meets no rule, unless it is one of the values listed."""
+    if rule.sign in COMPARISONS:
+        return COMPARISONS[rule.sign](numbers(column), rule.bound)
+    if rule.operand == ANY_VALUE and rule.sign != "!=":
+        return column.values(f"NOT {is_missing(column.text)}")
+    codes, cells = levels(column)
+    found, wanted = ([bare(text).casefold() for text in texts] for texts in (cells, rule.values))
+    others = sorted(set(found) - set(wanted))
+    for value in sorted(set(wanted) - set(found)):
+        near = difflib.get_close_matches(value, others[:1000], n=1, cutoff=0.8)
+        if near or not set(wanted) & set(found):
+            hint = f"Did you mean {near[0]!r}?" if near else f"Its values are {listed(others)}"
+            raise ValueError(f"{column.table.source}: {column.name!r} is never {value!r}. {hint}")
+        column.table.remarks.append(f"{column.name!r} is never {value!r}.")
+    if rule.sign == "!=":
+        return np.array([text not in wanted and text not in MISSING for text in found])[codes]
+    return np.array([text in wanted for text in found])[codes]
 
 
-def _settle(table: Table, role: str, one: str, other: str, absent: str, problem: str) -> str:
-    """Of two readings, the one that gets further down the column. If both read all of it, they must agree."""
-    stops = [table.first(f"NOT {absent} AND {reading} IS NULL") for reading in (one, other)]
-    if stops == [None, None]:
-        table.refuse(role, f"{one} != {other}", problem)
-    reach = [np.inf if stop is None else stop for stop in stops]
-    return one if reach[0] >= reach[1] else other
+def numbers(column: Column, advice: str = "") -> Floats:
+    """A column of numbers, with NaN where a cell is missing."""
+    value, bad = number_reading(column)
+    if bad is not None:
+        raise column.error(bad, f"expected a number{advice}")
+    return column.values(f"coalesce({value}, 'nan'::DOUBLE)")
+
+
+def amounts(column: Column, role: str, *, low: float = 0, high: float = checks.MAX_REWARD) -> Floats:
+    """The numbers of an optional role, each missing or within the bounds."""
+    advice = f", or pass columns='{role}=' to ignore the column"
+    values = numbers(column, advice)
+    column.refuse((values < low) | (values > high), f"expected a number from {low:g} to {high:g}{advice}")
+    return values
+
+
+def number_reading(column: Column) -> tuple[str, int | None]:
+    """The SQL for a column's numbers, with whichever decimal mark fits it, and the first row that is not a number."""
+    if column.type in NUMBERS:  # a float32 goes by its digits, so that 0.7 is not less than 0.7
+        return f"{column.sql}::VARCHAR::DOUBLE" if column.type == "FLOAT" else f"{column.sql}::DOUBLE", None
+    cell = f"{column.sql}::VARCHAR"
+
+    def first_unread(reading: str) -> int | None:
+        return column.first(f"CASE WHEN {reading} IS NULL THEN NOT {is_missing(column.text)} END")
+
+    plain = f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)"  # DuckDB reads 1_2 as 12
+    point, comma = _grouped(column.text, ",", "."), _grouped(column.text, ".", ",")
+    stop = first_unread(plain)
+    if stop is None and not column.table.has_semicolons:
+        return plain, None
+    if stop is not None and column.first(f"rowid = {stop} AND {point} IS NULL AND {comma} IS NULL") is not None:
+        return plain, stop
+    if column.table.has_semicolons and column.first(f"contains({cell}, '.')") is None:
+        comma = f"coalesce(try_cast(replace({cell}, ',', '.') AS DOUBLE), {comma})"
+        return comma, first_unread(comma)
+    point_stop, comma_stop = first_unread(point), first_unread(comma)
+    if point_stop is None and comma_stop is None and (row := column.first(f"{point} != {comma}")) is not None:
+        raise column.error(row, "the decimal mark is unclear: remove thousands separators")
+    if point_stop is None or comma_stop is not None and point_stop >= comma_stop:
+        return point, point_stop
+    return comma, comma_stop
+
+
+def _grouped(text: str, thousands: str, mark: str) -> str:
+    gap = rf"[{thousands} ’\x{{27}}\x{{a0}}\x{{202f}}]"
+    shape = rf"[-+]?([1-9]\d{{0,2}}({gap}\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
+    digits = f"replace(regexp_replace({text}, '{gap}', '', 'g'), '{mark}', '.')"
+    return f"(CASE WHEN regexp_full_match({text}, '{shape}') THEN try_cast({digits} AS DOUBLE) END)"

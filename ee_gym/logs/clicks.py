@@ -1,15 +1,18 @@
 """A log of users and items, for training a retrieval model."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ee_gym.logs.cells import flags, numbers, times
+from ee_gym.logs.cells import amounts, ids
+from ee_gym.logs.events import shown_and_clicked, weights
 from ee_gym.logs.header import Columns, Schema
-from ee_gym.logs.table import open_table
+from ee_gym.logs.outcome import refuse_hidden_outcome
+from ee_gym.logs.table import Table, open_table
+from ee_gym.logs.times import times
 
-ROW_FIELDS = ("users", "items", "clicked", "shown", "bid", "cpm", "time")
+ROW_FIELDS = ("users", "items", "clicked", "shown", "bid", "cpm", "time", "weight")
+MAX_PRICE = 1e30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +28,9 @@ class ClickLog:
     bid: np.ndarray | None = None  # NaN where a row that is not a click gives none
     cpm: np.ndarray | None = None  # NaN where the row gives none
     time: np.ndarray | None = None
+    weight: np.ndarray | None = None  # above 0: how many rows this one stands for
+    ignored: tuple[str, ...] = ()  # the names of the source's other columns
+    notes: tuple[str, ...] = ()  # what the reader skipped, ignored or assumed
 
     def __repr__(self) -> str:
         sizes = f"{len(self.users):,} rows, {len(self.user_ids):,} users, {len(self.item_ids):,} items"
@@ -36,32 +42,42 @@ class ClickLog:
         return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
 
 
-def read_log(source: Any, columns: Columns = None, time_format: str | None = None) -> ClickLog:
-    """Read `user` and `item`, and any of `clicked`, `shown`, `bid`, `cpm` and `time`, from a path or a data frame.
+def read_log(
+    source: object, columns: Columns = None, time_format: str | None = None, *, encoding: str | None = None
+) -> ClickLog:
+    """Read `user` and `item`, and any of `clicked`, `shown`, `bid`, `cpm`, `time`, `date` and `weight`.
 
-    Without `clicked` every shown row is a click, and without `shown` every row was shown. `columns` maps these
-    roles to other column names. `time_format` is a strptime format for dates that are ambiguous or unusual.
+    `source` is a path, a glob, a folder, a list of those, a data frame, a dict of columns or a sparse matrix.
+    Without `clicked` every shown row is a click, and without `shown` every row was shown. `columns` maps these roles
+    to other columns, or `clicked` to a rule such as "rating>=4". `time_format` is a strptime format for dates that are
+    ambiguous or unusual, and `encoding` that of text files which are not UTF-8.
     """
     if isinstance(source, ClickLog):
         return source
-    schema = Schema.of(("user", "item"), ("clicked", "shown", "bid", "cpm", "time"), columns)
-    with open_table(source, schema) as table:
-        has = table.names.__contains__
-        users, user_ids = table.codes("user")
-        items, item_ids = table.codes("item")
-        shown = flags(table, "shown") if has("shown") else np.ones(len(users), bool)
-        clicked = flags(table, "clicked") if has("clicked") else shown
-        table.refuse_any("clicked", clicked & ~shown, "but the row was not shown")
-        if not clicked.any():
-            raise ValueError(
-                f"{table.source} has no clicks among its {len(users):,} rows, so there is nothing to learn"
+    schema = Schema.of(("user", "item"), ("clicked", "shown", "bid", "cpm", "time", "date", "weight"), columns)
+    with open_table(source, schema, encoding) as table:
+        users, user_ids = ids(table.roles["user"])
+        items, item_ids = ids(table.roles["item"])
+        shown, clicked = shown_and_clicked(table)
+        if clicked is None:
+            if "clicked" not in schema.mapping:
+                refuse_hidden_outcome(table)
+            clicked = shown
+        bid, cpm = _prices(table, "bid"), _prices(table, "cpm")
+        if bid is not None:
+            table.roles["bid"].refuse(
+                clicked & np.isnan(bid), "every click needs a bid; pass columns='bid=' to ignore bids"
             )
-        prices = {
-            role: numbers(table, role, "{x} BETWEEN 0 AND 1e30", "a number, 0 or more", optional=True).astype("f4")
-            for role in filter(has, ("bid", "cpm"))
-        }
-        if has("bid"):
-            problem = "every click needs a bid; pass columns='bid=' to ignore bids"
-            table.refuse_any("bid", clicked & np.isnan(prices["bid"]), problem)
-        time = times(table, "time", time_format) if has("time") else None
-    return ClickLog(user_ids, item_ids, users, items, clicked, shown, time=time, **prices)
+        time, weight = times(table, time_format), weights(table)
+    log = ClickLog(
+        user_ids, item_ids, users, items, clicked, shown, bid, cpm, time, weight, tuple(table.ignored), table.notes
+    )
+    if weight is not None and not weight.all():
+        log = log.take(weight > 0)
+    if not log.clicked.any():
+        raise ValueError(f"{table.source} has no clicks among its {len(users):,} rows, so there is nothing to learn")
+    return log
+
+
+def _prices(table: Table, role: str) -> np.ndarray | None:
+    return amounts(table.roles[role], role, high=MAX_PRICE).astype(np.float32) if role in table.roles else None

@@ -3,95 +3,192 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-# Names that a role is found under without a mapping, in the form that `plain` gives. The role's own name wins.
-ALIASES = {
-    "user": {"userid", "uid", "users", "customer", "customerid", "visitorid"},
-    "item": {"itemid", "iid", "items", "ad", "adid", "productid", "movieid", "arm"},
-    "clicked": {"click", "clicks", "isclick", "isclicked", "wasclicked", "hasclicked", "didclick", "clk", "label"},
-    "shown": {"isshown", "wasshown", "displayed"},
-    "bid": set(),
-    "cpm": {"ecpm"},
-    "time": {"timestamp", "ts", "datetime", "date", "eventtime"},
-    "propensity": {"propensityscore", "pscore"},
+from ee_gym.logs.rules import Rule, readings
+
+# Names that a role is found under without a mapping, in the form that `plain` gives. The first group to match wins.
+NAMES = {
+    "user": ({"user"}, {"userid", "uid", "users", "customer", "customerid", "visitorid", "reviewerid"}),
+    "item": ({"item"}, {"itemid", "iid", "items", "ad", "adid", "productid", "movieid", "arm"}, {"asin"}),
+    "clicked": (
+        {"clicked"},
+        {"click", "clicks", "isclick", "isclicked", "wasclicked", "hasclicked", "didclick", "clk", "label"},
+    ),
+    "shown": ({"shown"}, {"isshown", "wasshown", "displayed"}),
+    "reward": ({"reward"},),
+    "bid": ({"bid"},),
+    "cpm": ({"cpm"}, {"ecpm"}),
+    "time": ({"time", "timestamp", "ts", "datetime", "eventtime"},),
+    "date": ({"date"},),
+    "propensity": ({"propensity"}, {"propensityscore", "pscore"}),
+    "position": ({"position"},),
+    "weight": ({"weight"}, {"sampleweight"}),
 }
+FLAG_ROLES = ("clicked", "shown")  # these may be given by a rule
+OTHER_COLUMNS = "*"
 
-# Names that may hold the outcome. Ignoring such a column would turn every row into a click.
-OUTCOME_WORDS = {"click", "clicks", "clicked", "clk", "label", "labels", "outcome", "reward", "response", "target", "y"}
-OUTCOME_WORDS |= {"converted", "conversion", "liked", "purchased", "rating", "event", "action", "feedback"}
-DETAIL_WORDS = {"id", "time", "timestamp", "ts", "date", "at", "url"}  # click_time is not an outcome
-
-Columns = Mapping[str, str | None] | str | None
+Columns = Mapping[str, str | int | None] | str | None
+Features = Sequence[str | int] | str | None
 
 
+@lru_cache(maxsize=2**16)
 def plain(name: str) -> str:
     """A column name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def may_hold_outcome(name: str) -> bool:
-    words = set(re.split(r"[\W_\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
-    return bool(words & OUTCOME_WORDS) and not words & DETAIL_WORDS
+def is_row_number(name: str) -> bool:
+    """Whether this is how pandas names the index that it saves."""
+    return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name) is not None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each column of one file or frame is for, by its position."""
+
+    roles: dict[str, int]
+    rules: dict[str, Rule]
+    features: list[int]
+    ignored: list[int]
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The roles that a reader needs and can use, and the user's own column names for them (None: no such column)."""
+    """What a reader needs and can use, and the user's own columns for it: a name, a position, or None for no column."""
 
     required: tuple[str, ...]
     optional: tuple[str, ...]
-    mapping: Mapping[str, str | None]
+    mapping: Mapping[str, str | int | None]
+    features: tuple[str | int, ...]
 
     @classmethod
-    def of(cls, required: tuple[str, ...], optional: tuple[str, ...], columns: Columns) -> "Schema":
-        """`columns` maps roles to column names, as a dict or as text such as "user=visitor,clicked=label"."""
+    def of(
+        cls, required: tuple[str, ...], optional: tuple[str, ...], columns: Columns, features: Features = None
+    ) -> "Schema":
+        """`columns` is a dict or text, as "user=visitor,clicked=rating>=4", and `features` a list or "age,city"."""
         if isinstance(columns, str):
             pairs = (pair.partition("=") for pair in columns.split(",") if pair.strip())
-            columns = {role.strip(): name.strip() for role, _, name in pairs}
-        mapping = {role: name or None for role, name in (columns or {}).items()}
-        for role in mapping:
+            columns = {role.strip(): _name_or_position(name) for role, _, name in pairs}
+        if not isinstance(columns, Mapping | None):
+            raise ValueError(f"columns maps roles to column names, as in 'item=sku,clicked=label', not {columns!r}")
+        if isinstance(features, str):
+            features = [_name_or_position(name) for name in features.split(",") if name.strip()]
+        mapping = {role: None if name == "" else name for role, name in (columns or {}).items()}
+        for role, name in mapping.items():
             if role not in required + optional:
                 raise ValueError(f"columns maps a role to a column name; {role!r} is not one of {required + optional}")
-        return cls(required, optional, mapping)
+            if name is None and role in required:
+                raise ValueError(f"the {role} column is needed, and cannot be ruled out")
+        if mapping.get("time", "") is None:
+            mapping.setdefault("date", None)
+        schema = cls(required, optional, mapping, () if features is None else tuple(features))
+        for name in schema._named():
+            if not isinstance(name, str | int):
+                raise ValueError(f"give a column by its name or its position, not {name!r}")
+        return schema
 
-    def missing(self, names: Sequence[str]) -> list[str]:
-        """The required or mapped columns that are not among `names`."""
-        wanted = dict.fromkeys([*self.required, *(role for role, name in self.mapping.items() if name)])
-        return [self.mapping.get(role) or role for role in wanted if not self._matches(role, names)]
+    @property
+    def headerless(self) -> bool:
+        """Whether the required columns are given by position, which says that a text file has no header."""
+        return bool(self.required) and all(isinstance(self.mapping.get(role), int) for role in self.required)
 
-    def locate(self, names: Sequence[str], source: str) -> dict[str, int]:
-        """Each role's position among `names`."""
+    @property
+    def names_a_column(self) -> bool:
+        """Whether a header can be told from other lines by a name that it must hold."""
+        return bool(self.required or self._named())
+
+    def _named(self) -> list[str | int]:
+        given = [name for name in self.mapping.values() if name is not None]
+        return given + [name for name in self.features if name != OTHER_COLUMNS]
+
+    def missing(self, names: Sequence[str]) -> list[str | int]:
+        """The required, mapped or feature columns that are not among `names`."""
+        absent: list[str | int] = [
+            role for role in self.required if role not in self.mapping and not self._usual(role, names)
+        ]
+        absent += [name for role, name in self.mapping.items() if name is not None and not self._mapped(role, names)[0]]
+        return absent + [name for name in self.features if name != OTHER_COLUMNS and not _find(name, names)]
+
+    def locate(self, names: Sequence[str], source: str) -> Layout:
         if missing := self.missing(names):
-            raise ValueError(
-                f"{source} has no {' or '.join(map(repr, missing))} column; found {list(names)}. "
-                f"Name yours with columns='{self.required[0]}=NAME,...'"
-            )
-        found: dict[str, int] = {}
+            raise ValueError(f"{source} has no {' or '.join(map(repr, missing))} column; {self._advice(names)}")
+        roles: dict[str, int] = {}
+        rules: dict[str, Rule] = {}
         for role in self.required + self.optional:
-            matches = self._matches(role, names)
+            matches, rule = self._mapped(role, names) if role in self.mapping else (self._usual(role, names), None)
             if len(matches) > 1:
                 rivals = " and ".join(repr(names[position]) for position in matches)
                 raise ValueError(f"{source}: {rivals} could each be the {role} column; pass columns='{role}=NAME'")
-            if matches and matches[0] in found.values():
-                raise ValueError(f"{source}: column {names[matches[0]]!r} is given two roles")
             if matches:
-                found[role] = matches[0]
-        if "clicked" not in found and "clicked" not in self.mapping:
-            for position, name in enumerate(names):
-                if position not in found.values() and may_hold_outcome(name):
-                    raise ValueError(
-                        f"{source}: column {name!r} may hold the outcome. Pass columns='clicked={name}' if it is 1 "
-                        "for a click and 0 otherwise, or columns='clicked=' if every row is a click"
-                    )
-        return found
+                roles[role] = matches[0]
+            if rule:
+                rules[role] = rule
+        whole = [position for role, position in roles.items() if role not in rules]  # a rule may share its column
+        for position in whole:
+            if whole.count(position) > 1:
+                raise ValueError(f"{source}: column {names[position]!r} is given two roles")
+        features = self._features(names, roles, source)
+        used = {*roles.values(), *features}
+        return Layout(roles, rules, features, [position for position in range(len(names)) if position not in used])
 
-    def _matches(self, role: str, names: Sequence[str]) -> list[int]:
-        if role in self.mapping:
-            given = self.mapping[role]
-            if given is None:
-                return []
-            exact = [position for position, name in enumerate(names) if name == given]
-            return exact or [position for position, name in enumerate(names) if plain(name) == plain(given)]
-        taken = {plain(name) for name in self.mapping.values() if name}
-        free = [(position, plain(name)) for position, name in enumerate(names) if plain(name) not in taken]
-        return [p for p, name in free if name == role] or [p for p, name in free if name in ALIASES[role]]
+    def _advice(self, names: Sequence[str]) -> str:
+        found = f"found {[name[:40] for name in names[:60]]}"
+        if not self.required or not set(self.required) <= NAMES.keys():
+            return found
+        positions = ",".join(f"{role}={position}" for position, role in enumerate(self.required))
+        return (
+            f"{found}. Name yours with columns='{self.required[0]}=NAME,...', "
+            f"or for a file with no header give their positions, as in columns='{positions},...'"
+        )
+
+    def _features(self, names: Sequence[str], roles: dict[str, int], source: str) -> list[int]:
+        chosen: list[int] = []
+        for name in self.features:
+            if name == OTHER_COLUMNS:
+                others = (position for position in range(len(names)) if position not in roles.values())
+                chosen += [position for position in others if not is_row_number(names[position])]
+            else:
+                chosen += _find(name, names)
+        taken: dict[str, int] = {}
+        for position in chosen:
+            if taken.setdefault(names[position], position) != position:
+                raise ValueError(f"{source} has two columns named {names[position]!r}")
+            if position in (roles.get("clicked"), roles.get("reward")):
+                raise ValueError(f"{source}: column {names[position]!r} holds the outcome, so it cannot be a feature")
+        return list(taken.values())
+
+    def _mapped(self, role: str, names: Sequence[str]) -> tuple[list[int], Rule | None]:
+        """The columns that fit the user's choice for a role, and the rule that it states, if it is one."""
+        given = self.mapping[role]
+        if given is None:
+            return [], None
+        if role in FLAG_ROLES and isinstance(given, str) and given not in names:
+            for name, rule in readings(given):
+                if matches := _find(_name_or_position(name), names):
+                    return matches, rule
+        return _find(given, names), None
+
+    def _usual(self, role: str, names: Sequence[str]) -> list[int]:
+        """The columns that have one of a role's usual names, and that the user has given no other role."""
+        taken = {position for other in self.mapping for position in self._mapped(other, names)[0]}
+        groups = NAMES[role]
+        if role == "clicked" and "reward" not in self.optional:  # a reader of clicks alone takes a reward of 0 or 1
+            groups += NAMES["reward"]
+        for group in groups:
+            if matches := [place for place, name in enumerate(names) if plain(name) in group and place not in taken]:
+                return matches
+        return []
+
+
+def _name_or_position(text: str) -> str | int:
+    return int(text) if text.strip().isdecimal() else text.strip()
+
+
+def _find(given: str | int, names: Sequence[str]) -> list[int]:
+    """The columns with this very name or, failing that, at this position or with this name in another spelling."""
+    if exact := [position for position, name in enumerate(names) if name == str(given)]:
+        return exact
+    if isinstance(given, int):
+        return [given] if 0 <= given < len(names) else []
+    return [position for position, name in enumerate(names) if plain(name) == plain(given) != ""]

@@ -1,141 +1,228 @@
-"""Open a file or a data frame as a DuckDB table of text cells, one column for each role."""
+"""Load the columns of a log that are used into one DuckDB table, and ask about their cells."""
 
-import glob
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ee_gym.logs.header import Schema
-from ee_gym.logs.text import TextRows, copy_rows
+from ee_gym.logs.files import open_files
+from ee_gym.logs.frames import open_frame
+from ee_gym.logs.header import Layout, Schema, is_row_number, plain
+from ee_gym.logs.parts import NESTED, TEXT, Part, cause_of, literal
+from ee_gym.logs.rules import Rule
 
-MAX_ROWS = 200_000_000
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
+LISTED = 8  # names in a note
+
+Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
+Values = NDArray[Any]  # of the type that an SQL expression has
 
 
 @dataclass(frozen=True)
-class Table:
-    """The SQL table `cells`, in file order. Cells are trimmed text, and NULL where empty."""
+class Column:
+    """One column of the SQL table `cells`, whose rows are in the order of the source."""
 
-    db: Any
-    source: str
-    names: dict[str, str]  # role -> the column's name in the source
-    text: TextRows | None
+    table: "Table"
+    name: str  # in the source
+    sql: str
+    type: str
+    rule: Rule | None = None
 
-    def first(self, condition: str, *values: Any) -> int | None:
+    @property
+    def text(self) -> str:
+        """The SQL for a cell as trimmed text, which is NULL if it is empty."""
+        return f"nullif(trim({self.sql}::VARCHAR), '')"
+
+    def first(self, condition: str) -> int | None:
         """The first row, counted from 0, that meets an SQL condition."""
-        return self.db.execute(f"SELECT min(rowid) FROM cells WHERE {condition}", values or None).fetchone()[0]
+        return self.table.db.execute(f"SELECT min(rowid) FROM cells WHERE {condition}").fetchall()[0][0]
 
-    def refuse(self, role: str, condition: str, problem: str, *values: Any) -> None:
-        """Raise a ValueError naming the first row that meets `condition`, if there is one, and its `role` cell."""
-        if (row := self.first(condition, *values)) is not None:
-            raise self._error(role, row, problem)
+    def cell(self, row: int) -> str | None:
+        return self.table.db.execute(f"SELECT {self.text} FROM cells WHERE rowid = {row}").fetchall()[0][0]
 
-    def refuse_any(self, role: str, bad: np.ndarray, problem: str) -> None:
-        """The same, given a flag for each row."""
+    def values(self, expression: str, joined: str = "") -> Values:
+        """An SQL expression's value in every row. It must not be NULL."""
+        return _in_order(self.table.db, f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}")
+
+    def distinct(self, expression: str) -> tuple[NDArray[np.int32], Values]:
+        """Each row's position among the distinct values of an expression, and those values. It must not be NULL."""
+        db = self.table.db
+        db.execute(f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT {expression} AS level FROM cells")
+        codes = self.values("levels.rowid::INT", f"JOIN levels ON {expression} = level")
+        return codes, _in_order(db, "SELECT rowid::INT AS row, level AS value FROM levels")
+
+    def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
+        """Raise a ValueError that names the first row flagged as bad, if there is one, and its cell."""
         if bad.any():
-            raise self._error(role, int(bad.argmax()), problem)
+            raise self.error(int(bad.argmax()), problem)
 
-    def _error(self, role: str, row: int, problem: str) -> ValueError:
-        (value,) = self.db.execute(f'SELECT "{role}" FROM cells WHERE rowid = {row}').fetchone()
-        line = f" (line {self.text.line_of(row)})" if self.text else ""
-        shown = "empty" if value is None else repr(value[:80])
-        return ValueError(f"{self.source}, row {row + 1}{line}: {self.names[role]!r} is {shown}; {problem}")
+    def error(self, row: int, problem: str) -> ValueError:
+        cell = self.cell(row)
+        shown = "empty" if cell is None else repr(cell[:80])
+        return ValueError(f"{self.table.place(row)}: {self.name!r} is {shown}; {problem}")
 
-    def column(self, expression: str, joined: str = "") -> np.ndarray:
-        """An SQL expression's value in every row. DuckDB may answer in any order, so each value comes with its row."""
-        answer = self.db.execute(
-            f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}"
-        ).fetchnumpy()
-        values = np.empty_like(answer["value"])
-        values[answer["row"]] = answer["value"]
+
+class Table:
+    """The columns that have a role or are features, from all the parts of a source."""
+
+    def __init__(self, db: "DuckDBPyConnection", parts: list[Part], schema: Schema) -> None:
+        self.db, self.schema = db, schema
+        self.source = parts[0].label if len(parts) == 1 else f"the log of {len(parts):,} files"
+        self.parts = [part for part in parts if part.size] or parts[:1]
+        self.has_semicolons = any(part.has_semicolons for part in parts)
+        layouts = [schema.locate(_names(part), part.label) for part in self.parts]
+        self.role_positions = _roles(layouts)
+        self.unused = _by_name(self.parts, [layout.ignored for layout in layouts])
+        features = _by_name(self.parts, [layout.features for layout in layouts])
+        if not self.parts[0].size:
+            raise ValueError(f"{self.source} has no rows")
+        if not self.role_positions and not features:
+            raise ValueError(f"{self.source} has no columns to read")
+        wanted = list(dict.fromkeys([*self.role_positions.values(), *features.values()]))
+        types = [self._type(positions) for positions in wanted]
+        self.ends = self.load("cells", wanted, types)
+        self.size = self.ends[-1]
+        if not self.size:
+            raise ValueError(f"{self.source} has no rows")
+
+        loaded = {positions: (f"v{index}", types[index]) for index, positions in enumerate(wanted)}
+        self.roles = {
+            role: Column(self, self._name(positions), *loaded[positions], layouts[0].rules.get(role))
+            for role, positions in self.role_positions.items()
+        }
+        self.features = [Column(self, name, *loaded[positions]) for name, positions in features.items()]
+        self.ignored = [name for name in self.unused if not is_row_number(name)]
+        self.remarks = list(dict.fromkeys(note for part in parts for note in part.notes))
+        self._refuse_repeated_header([*self.roles.values(), *self.features][:LISTED])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that was skipped, ignored or assumed."""
+        ignored = [f"Ignored column{'s' if len(self.ignored) > 1 else ''}: {listed(self.ignored)}."]
+        return tuple(ignored + self.remarks if self.ignored else self.remarks)
+
+    def load(self, name: str, columns: Sequence[Positions], types: Sequence[str], step: int = 1) -> list[int]:
+        """Copy one in `step` rows to a new SQL table, as v0, v1 and so on. Returns the rows so far after each part."""
+        declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types))
+        self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
+        return self.insert(name, columns, [f"{{}}::{kind}" for kind in types], step)
+
+    def insert(self, name: str, columns: Sequence[Positions], templates: Sequence[str], step: int = 1) -> list[int]:
+        """Add to an SQL table an expression on each of `columns`, which stands in its template as "{}"."""
+        import duckdb
+
+        ends = []
+        for part, positions in zip(self.parts, zip(*columns, strict=True), strict=True):
+            cells = (template.replace("{}", _cell(part, at)) for template, at in zip(templates, positions, strict=True))
+            stored = [at for at in dict.fromkeys(positions) if at is not None and at < len(part.names)]
+            try:
+                part.insert(f"INSERT INTO {name} SELECT {', '.join(cells)}", stored, step)
+            except duckdb.Error as error:
+                raise ValueError(f"cannot read {part.label}: {cause_of(error)}") from None
+            ends.append(self.db.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0])
+        return ends
+
+    def evaluate(self, expression: str, texts: Sequence[str] | Values) -> Values:
+        """The value of an SQL expression in `x` for each of `texts`. It must not be NULL."""
+        self.db.register("given", {"row": np.arange(len(texts), dtype=np.int32), "x": np.array(texts, object)})
+        values = _in_order(self.db, f"SELECT row, {expression} AS value FROM given")
+        self.db.unregister("given")
         return values
 
-    def codes(self, role: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's int32 code, and the ids that the codes stand for, ordered so that "a2" precedes "a10"."""
-        self.refuse(role, f'"{role}" IS NULL', "every row needs an id")
-        self.db.execute(
-            rf"""CREATE OR REPLACE TABLE ids AS SELECT id FROM (SELECT DISTINCT "{role}" AS id FROM cells)
-            ORDER BY regexp_extract(id, '^\D*'), try_cast(regexp_extract(id, '\d+') AS HUGEINT) NULLS FIRST, id"""
-        )
-        codes = self.column("ids.rowid::INT", f'JOIN ids ON "{role}" = id')
-        return codes, self.db.execute("SELECT id FROM ids ORDER BY rowid").fetchnumpy()["id"]
+    def place(self, row: int) -> str:
+        """The file, row and line of a row of the table."""
+        index = int(np.searchsorted(self.ends, row, "right"))
+        part, row = self.parts[index], row - (self.ends[index - 1] if index else 0)
+        line = part.line_of(row)
+        return f"{part.label}, row {row + 1}" + ("" if line is None else f" (line {line})")
+
+    def _name(self, positions: Positions) -> str:
+        return next(_names(part)[at] for part, at in zip(self.parts, positions, strict=True) if at is not None)
+
+    def _type(self, positions: Positions) -> str:
+        """The type that a column has in every part, or else text."""
+        types = set()
+        for part, at in zip(self.parts, positions, strict=True):
+            if at is None:
+                raise ValueError(f"{part.label} has no {self._name(positions)!r} column, and other files of the log do")
+            types.add(part.type_of(at) if at < len(part.names) else TEXT)
+            if NESTED in types:
+                raise ValueError(
+                    f"{part.label}: {_names(part)[at]!r} holds lists or records, not one value in each row"
+                )
+        return types.pop() if len(types) == 1 else TEXT
+
+    def _refuse_repeated_header(self, columns: list[Column]) -> None:
+        if self.schema.headerless or any(column.type != TEXT or column.name.isdecimal() for column in columns):
+            return
+        repeats = (f"trim({column.sql}, ' \ufeff') = {literal(column.name)}" for column in columns)
+        row = columns[0].first(f"contains({columns[0].sql}, {literal(columns[0].name)}) AND {' AND '.join(repeats)}")
+        if row is not None:
+            raise columns[0].error(row, "the row repeats the header: remove it")
 
 
 @contextmanager
-def open_table(source: Any, schema: Schema) -> Iterator[Table]:
-    """`source` is a path, a pandas, Polars or Arrow frame, or a dict of columns."""
+def open_table(source: object, schema: Schema, encoding: str | None) -> Iterator[Table]:
+    """`source` is a path, a glob, a folder, a list of those, a data frame, a dict of columns or a sparse matrix."""
     import duckdb
 
-    is_file = isinstance(source, str | os.PathLike)
-    label = Path(source).name if is_file else "the data frame"
+    paths = list(source) if isinstance(source, list | tuple) and source else [source]
     with tempfile.TemporaryDirectory(prefix="ee-gym-") as folder:
         config: dict[str, Any] = {"memory_limit": MEMORY, "temp_directory": folder}
         config |= {"autoinstall_known_extensions": False, "threads": min(4, os.cpu_count() or 1)}
         with duckdb.connect(config=config) as db:
-            try:
-                db.execute("SET enable_progress_bar = false")
-                rows, text = (
-                    _file_rows(db, source, Path(folder), schema) if is_file else (_frame_rows(db, source), None)
-                )
-                table = _load(db, rows, text, schema, label)
-            except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
-                cause = str(error).split("Possible")[0].removeprefix("Invalid Input Error:").split()
-                raise ValueError(f"cannot read {label}: {' '.join(cause)[:400]}") from None
-            yield table
+            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            if all(isinstance(path, str | os.PathLike) for path in paths):
+                parts = open_files(db, paths, Path(folder), schema, encoding)
+            else:
+                parts = [open_frame(db, source)]
+            yield Table(db, parts, schema)
 
 
-def _file_rows(db: Any, source: Any, folder: Path, schema: Schema) -> tuple[Any, TextRows | None]:
-    path = Path(source).expanduser().absolute()
-    if path.suffix.lower() in (".parquet", ".pq"):
-        path.stat()  # a missing file raises FileNotFoundError, as it does for text
-        rows = db.read_parquet(glob.escape(str(path)))
-        _check_size(rows.count("*").fetchall()[0][0], path.name)
-        return rows, None
-    text = copy_rows(path, folder / "rows.csv", schema, MAX_ROWS)
-    columns = {f"c{position}": "VARCHAR" for position in range(len(text.names))}
-    dialect = {"sep": text.delimiter, "quotechar": '"', "escapechar": '"', "header": False, "auto_detect": False}
-    return db.read_csv(glob.escape(str(text.path)), columns=columns, **dialect), text
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    return ", ".join(repr(name[:40]) for name in names[:LISTED]) + more
 
 
-def _frame_rows(db: Any, frame: Any) -> Any:
-    import duckdb
-
-    if isinstance(frame, Mapping):
-        frame = {name: np.ascontiguousarray(values) for name, values in frame.items()}
-    elif hasattr(frame, "iloc"):
-        frame = frame.copy()  # DuckDB 1.4 cannot read a reversed pandas view
-    try:
-        db.register("frame", frame)
-    except duckdb.InvalidInputException:
-        raise ValueError(
-            f"a log is a path, a data frame or a dict of equally long columns, got {type(frame).__name__}"
-        ) from None
-    _check_size(db.table("frame").count("*").fetchall()[0][0], "the data frame")
-    return db.table("frame")
+def _in_order(db: "DuckDBPyConnection", query: str) -> Values:
+    """The `value` of each `row` of a query. DuckDB may answer in any order."""
+    answer = db.execute(query).fetchnumpy()
+    values = np.empty_like(answer["value"])
+    values[answer["row"]] = answer["value"]
+    return values
 
 
-def _check_size(rows: int, source: str) -> None:
-    if rows > MAX_ROWS:
-        raise ValueError(f"{source} has {rows:,} rows, more than the limit of {MAX_ROWS:,}")
+def _names(part: Part) -> list[str]:
+    return [*part.names, *part.constants]
 
 
-def _load(db: Any, rows: Any, text: TextRows | None, schema: Schema, source: str) -> Table:
-    names = text.names if text else rows.columns
-    positions = schema.locate(names, source)
-    # Columns are taken by position, so that no name from the file is ever part of a query.
-    chosen = rows.project(", ".join(f'#{position + 1} AS "{role}"' for role, position in positions.items()))
-    chosen.project(", ".join(f"""nullif(trim("{role}"::VARCHAR), '') AS "{role}" """ for role in positions)).create(
-        "cells"
-    )
-    table = Table(db, source, {role: names[position] for role, position in positions.items()}, text)
-    if table.first("true") is None:
-        raise ValueError(f"{source} has no rows")
-    repeats = " AND ".join(f'"{role}" = ?' for role in table.names)
-    table.refuse("item", repeats, "the row repeats the header: remove it", *table.names.values())
-    return table
+def _cell(part: Part, position: int | None) -> str:
+    if position is not None and position < len(part.names):
+        return f"c{position}"
+    return literal(None if position is None else part.constants[_names(part)[position]])
+
+
+def _roles(layouts: list[Layout]) -> dict[str, Positions]:
+    roles = dict.fromkeys(role for layout in layouts for role in layout.roles)
+    return {role: tuple(layout.roles.get(role) for layout in layouts) for role in roles}
+
+
+def _by_name(parts: list[Part], chosen: list[list[int]]) -> dict[str, Positions]:
+    """Some columns of each part, matched across the parts by name. Each has its name in the first part that has it."""
+    found: dict[tuple[str, int], tuple[str, list[int | None]]] = {}
+    for index, (part, positions) in enumerate(zip(parts, chosen, strict=True)):
+        names, seen = _names(part), dict.fromkeys(map(plain, _names(part)), 0)
+        for position in positions:
+            key = plain(names[position])
+            found.setdefault((key, seen[key]), (names[position], [None] * len(parts)))[1][index] = position
+            seen[key] += 1
+    return {name: tuple(positions) for name, positions in found.values()}

@@ -1,72 +1,56 @@
-"""Delimited text: find the header, and hand DuckDB the rows below it."""
+"""Decode a text file into a copy that DuckDB can read."""
 
-import csv
+import bz2
+import codecs
 import gzip
-import re
+import lzma
 import zlib
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple
 
-from ee_gym.logs.header import Schema
+from ee_gym.logs.parts import check_size
 
-DELIMITERS = ",\t;|"
-HEADER_LINES = 100  # how far down the header may be
-LONGEST_LINE = 100_000
-BLANK_ROW = re.compile(r"\n[ \t,;|]+(?=\n|\Z)")
+OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+LONGEST_LINE = 2**20  # in characters
 
 
-@dataclass(frozen=True)
-class TextRows:
-    """A copy of a file's rows, uncompressed and with uniform line ends."""
+class Copy(NamedTuple):
+    """A file's text as UTF-8, uncompressed, with every line ending in a line feed."""
 
     path: Path
-    names: list[str]
-    delimiter: str
-    header_line: int
-
-    def line_of(self, row: int) -> int:
-        """The line of the original file on which a row, counted from 0, ends."""
-        with self.path.open(encoding="utf-8") as text:
-            reader = csv.reader(text, delimiter=self.delimiter)
-            next(islice(filter(None, reader), row, None), None)
-            return reader.line_num
+    lines: int
+    has_quotes: bool
 
 
-def copy_rows(source: Path, copy: Path, schema: Schema, max_rows: int) -> TextRows:
-    """Copy the rows below the header to `copy`, on the same line numbers."""
-    opener = gzip.open if source.suffix.lower() == ".gz" else open
+def decode(source: Path, copy: Path, encoding: str | None, label: str) -> Copy:
+    encoding = "utf-8" if encoding is None else str(encoding)
     try:
-        with opener(source, "rt", encoding="utf-8-sig") as text, copy.open("w", encoding="utf-8", newline="") as out:
-            names, delimiter, header_line = find_header(text, schema, source.name)
-            out.write("\n" * header_line)
-            lines = 0
-            while chunk := text.read(1 << 22) + text.readline():
-                out.write(BLANK_ROW.sub("\n", "\n" + chunk)[1:])
+        codecs.lookup(encoding)
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}: give a Python codec, such as 'cp1252' or 'utf-16'") from None
+    advice = "pass its encoding, as in encoding='cp1252' or 'utf-16', or save it as UTF-8 CSV or Parquet"
+    not_text = f"{label} is not {encoding.upper()} text: {advice}"
+    opener = OPENERS.get(source.suffix.lower(), open)
+    lines, has_quotes, last = 0, False, "\n"
+    with opener(source, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
+        try:
+            chunk = text.read(LONGEST_LINE + 1).removeprefix("\ufeff")
+            if "\0" in chunk:
+                raise ValueError(not_text)
+            while chunk:
+                if len(chunk) >= LONGEST_LINE and "\n" not in chunk:
+                    raise ValueError(f"{label}: line {lines + 1:,} is over the limit of {LONGEST_LINE:,} characters")
                 lines += chunk.count("\n")
-                if lines > max_rows:
-                    raise ValueError(f"{source.name} has more than the limit of {max_rows:,} rows")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{source.name} is not UTF-8 text; save it as UTF-8 CSV or Parquet ({error})") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{source.name} is not a whole gzip file: {error}") from None
-    return TextRows(copy, names, delimiter, header_line)
-
-
-def find_header(text: TextIO, schema: Schema, source: str) -> tuple[list[str], str, int]:
-    """The names, delimiter and number of the first line that names the required columns, or else of the closest."""
-    seen = []
-    for number in range(1, HEADER_LINES + 1):
-        line = text.readline(LONGEST_LINE)
-        if "\0" in line:
-            raise ValueError(f"{source} is not UTF-8 text; save it as UTF-8 CSV or Parquet")
-        for delimiter in DELIMITERS if line.strip() else "":
-            cells = next(csv.reader([line.rstrip().rstrip(delimiter)], delimiter=delimiter, skipinitialspace=True))
-            names = [cell.strip() for cell in cells]
-            if not schema.missing(names):
-                return names, delimiter, number
-            seen.append((names, delimiter, number))
-    if not seen:
-        raise ValueError(f"{source} is empty")
-    return min(seen, key=lambda header: (len(schema.missing(header[0])), -len(header[0])))
+                check_size(label, lines - 1)
+                has_quotes, last = has_quotes or '"' in chunk, chunk[-1]
+                out.write(chunk)
+                chunk = text.read(LONGEST_LINE)
+        except UnicodeError as error:
+            raise ValueError(f"{not_text} ({error})") from None
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            if isinstance(error, OSError) and error.errno:  # a fault of the disk, not of the file
+                raise
+            raise ValueError(f"{label} is not a whole {opener.__module__} file: {error}") from None
+        if last != "\n":
+            lines += out.write("\n")
+    return Copy(copy, lines, has_quotes)

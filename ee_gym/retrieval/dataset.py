@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ class Dataset:
         rows = self.rows
         return f"Dataset({rows.n_users:,} users, {rows.n_items:,} items, {len(rows.positives):,} training clicks)"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Dataset":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Dataset":
         return self  # Gymnasium copies an environment's options, and a large log should not be copied with them
 
     @cached_property
@@ -58,29 +57,60 @@ class Dataset:
 
 
 def load_dataset(
-    log: Any,
+    log: object,
     columns: Columns = None,
     time_format: str | None = None,
-    test_log: Any = None,
+    test_log: object = None,
     split_seed: int = 0,
     test_share: float = TEST_SHARE,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read and split a log. The test clicks are those of `test_log` if there is one."""
     split_seed = checks.integer("split_seed", split_seed, 0)
-    whole, notes = read_log(log, columns, time_format), []
+    whole = read_log(log, columns, time_format, encoding=encoding)
+    notes = reading_notes(whole)
     if whole.time is not None and len(np.unique(whole.time[whole.clicked])) < 3:
         notes.append("The clicks have fewer than three distinct times, so a random share is held out.")
         whole = replace(whole, time=None)
     if test_log is None:
         rest, test = hold_out(whole, test_share, split_seed)
+        if len(test.users):
+            rest = without_unused_ids(rest)
+            test = under_ids(test, rest)
     else:
-        rest, test = whole, read_log(test_log, columns, time_format)
-    if len(test.users):
-        rest = without_unused_ids(rest)
-        test = under_ids(test, rest)
+        rest, given = without_unused_ids(whole), read_log(test_log, columns, time_format, encoding=encoding)
+        test = under_ids(given, rest)
+        notes += [f"Test log: {note}" for note in given.notes if note not in notes]
+        notes += _check_overlap(given, test, rest)
     dataset = Dataset(rest, test, VALIDATION_SHARE, split_seed + 1)
     dataset.notes = tuple(notes)
     return dataset
+
+
+def reading_notes(log: ClickLog) -> list[str]:
+    """What of the source does not reach training."""
+    if log.weight is None or np.ptp(log.weight) == 0:
+        return list(log.notes)
+    return [*log.notes, "Training counts each clicked pair once, whatever its weight."]
+
+
+def _check_overlap(given: ClickLog, test: ClickLog, training: ClickLog) -> list[str]:
+    """A note on the test clicks that no model could find. If that is all of them, the logs do not belong together."""
+    clicks, findable = np.count_nonzero(given.clicked), np.count_nonzero(test.items < len(training.item_ids))
+    if not findable:
+        side, tested, trained = "user", given.user_ids, training.user_ids
+        if len(test.users):
+            side, tested, trained = "item", given.item_ids, training.item_ids
+        raise ValueError(
+            f"the test log's clicks share no {side} with the training log, so recall would be 0: its {side} ids are "
+            f"like {tested[:3].tolist()}, and the training log's like {trained[:3].tolist()}"
+        )
+    if findable == clicks:
+        return []
+    return [
+        f"Of {clicks:,} test clicks, {clicks - len(test.users):,} are by unknown users and are left out, and "
+        f"{len(test.users) - findable:,} are on unknown items and count as misses."
+    ]
 
 
 def world_dataset(world: World, seed: int, episode: int) -> Dataset:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ee_gym import checks, storage
+from ee_gym.logs.ids import IdIndex, cell_text
 from ee_gym.retrieval.lists import UserItems, user_items
 from ee_gym.retrieval.ranking import top_items
 from ee_gym.retrieval.towers import Towers, towers_of
@@ -47,10 +47,10 @@ class Model:
         return np.column_stack([self.towers.items[:, : self.dim], self.towers.bias])
 
     @cached_property
-    def _user_codes(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.user_ids.tolist())}
+    def _users(self) -> IdIndex:
+        return IdIndex(self.user_ids.tolist())
 
-    def recommend(self, users: Iterable[Any], k: int = 20, unknown: str = "error") -> list[list[str]]:
+    def recommend(self, users: Iterable[object], k: int = 20, unknown: str = "error") -> list[list[str]]:
         """For each user, the ids of the best `k` items that they have not clicked, best first.
 
         A user who is not in the log is an error or, with `unknown="popular"`, gets the items of highest bias.
@@ -58,8 +58,8 @@ class Model:
         if isinstance(users, str) or not isinstance(users, Iterable):
             raise ValueError(f"users must be a list of ids, such as [{users!r}]")
         checks.choice("value of unknown", unknown, ("error", "popular"))
-        k, names = min(checks.integer("k", k), len(self.item_ids)), [str(user).strip() for user in users]
-        codes = np.array([self._user_codes.get(name, -1) for name in names], np.int32)
+        k, names = min(checks.integer("k", k), len(self.item_ids)), [cell_text(user) for user in users]
+        codes = self._users.codes(names)
         known, top = codes >= 0, checks.zeros((len(names), k), np.int32)
         if not known.all():
             if unknown == "error":

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ee_gym.logs import ClickLog
+from ee_gym.logs.ids import IdIndex
 from ee_gym.retrieval.lists import NONE, pair_keys
 
 
@@ -50,12 +51,7 @@ def without_unused_ids(log: ClickLog) -> ClickLog:
 
 def under_ids(log: ClickLog, known: ClickLog) -> ClickLog:
     """The clicks of `log` in the codes of `known`. Unknown users are dropped; an unknown item is one past the last."""
-    users = _translate(log.user_ids, known.user_ids, NONE)[log.users]
-    items = _translate(log.item_ids, known.item_ids, len(known.item_ids))[log.items]
+    users = IdIndex(known.user_ids.tolist()).codes(log.user_ids, NONE)[log.users]
+    items = IdIndex(known.item_ids.tolist()).codes(log.item_ids, len(known.item_ids))[log.items]
     recoded = replace(log, user_ids=known.user_ids, item_ids=known.item_ids, users=users, items=items)
     return recoded.take(log.clicked & (users != NONE))
-
-
-def _translate(ids: np.ndarray, known: np.ndarray, unknown: int) -> np.ndarray:
-    codes = {name: code for code, name in enumerate(known.tolist())}
-    return np.array([codes.get(name, unknown) for name in ids.tolist()], np.int32)

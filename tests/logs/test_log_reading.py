@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ee_gym.logs import read_impressions, read_log, table
+from ee_gym.logs import parts, read_impressions, read_log
 
 CLEAN = """user,item,clicked,bid,time
 Zoë,007,1,0.4,2024-01-02 10:00:00
@@ -83,8 +83,8 @@ def test_gzip_parquet_and_frames(tmp_path):
         (CLEAN.replace("2024-01-15", "soon"), "row 2.*'soon 11:30:00'"),
         (respelt("02/01/2024", "05/01/2024", "03/02/2024"), "row 1.*either way round.*time_format"),
         ('user,item,bid\na,b,"1,250"\n', "'1,250'.*decimal mark"),
-        (CLEAN + "a,b\n", "Line: 5"),
-        (CLEAN + "a,b,1,1,2024-01-01,extra\n", "Line: 5"),
+        (CLEAN + "a,b\n", "line 5"),
+        (CLEAN + "a,b,1,1,2024-01-01,extra\n", "line 5"),
         ('user,item\na,"b\nc,d\n', "quote"),
         ("user,item\na,b\nuser,item\nc,d\n", "row 2.*repeats the header"),
         ("user,item,shown,clicked\na,b,0,1\n", "not shown"),
@@ -145,7 +145,7 @@ def test_file_order_survives_a_parallel_read(tmp_path):
 
 
 def test_a_log_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 2)
+    monkeypatch.setattr(parts, "MAX_ROWS", 2)
     for source in (write(tmp_path, CLEAN), {"user": [1, 2, 3], "item": [1, 2, 3]}):
         with pytest.raises(ValueError, match="limit of 2"):
             read_log(source)

@@ -13,7 +13,7 @@ from ee_agents.specs import parse_spec
 from ee_gym import checks
 from ee_gym.logs import read_log
 from ee_gym.logs.header import Columns
-from ee_gym.retrieval.dataset import load_dataset
+from ee_gym.retrieval.dataset import load_dataset, reading_notes
 from ee_gym.retrieval.env import NegativeSamplingEnv, supported
 from ee_gym.retrieval.model import Model
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, WORDS, Recipe, parse_recipes
@@ -26,17 +26,18 @@ STEPS_PER_EPOCH, FEWEST_STEPS = 10 / 3, 20
 
 
 def fit(
-    log: Any,
+    log: object,
     policy: str | Recipe = "auto",
     seed: int = 0,
     *,
     columns: Columns = None,
     time_format: str | None = None,
+    encoding: str | None = None,
     recipes: Sequence[str | Recipe] | str | None = None,
     progress: Callable[[int, int], None] | None = None,
     **training: Any,
 ) -> Model:
-    """Train on a path or a data frame. `policy` is "auto", another agent's name, or a recipe.
+    """Train on a log, as `read_log` reads it. `policy` is "auto", another agent's name, or a recipe.
 
     An agent first gets half a trial run, judged on a tenth of the clicks, to learn how to choose among `recipes`.
     The model is then trained afresh on every click, by the agent's choices. A recipe needs no trial.
@@ -49,7 +50,7 @@ def fit(
     settings, seed = Training(**training), checks.integer("seed", seed, 0, 2**64 - 1)
     recipe, agent = (policy, None) if isinstance(policy, Recipe) else _parse_policy(policy)
     wanted = (recipe,) if recipe else parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
-    whole = read_log(log, columns, time_format)
+    whole = read_log(log, columns, time_format, encoding=encoding)
     check_size(len(whole.user_ids), len(whole.item_ids), settings.dim)
     rows = TrainingRows(whole)
     usable, notes = supported(wanted, rows)
@@ -72,6 +73,7 @@ def fit(
         tick()
     trainer.towers.users[np.diff(rows.clicks.starts) == 0] = 0  # with no click to go by, rank by the bias alone
     names = tuple(chosen.name for chosen in schedule)
+    notes = tuple(dict.fromkeys([*reading_notes(whole), *notes]))
     return Model(whole.user_ids, whole.item_ids, trainer.towers, settings.dim, rows.clicks, names, notes)
 
 

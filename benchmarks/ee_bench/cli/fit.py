@@ -10,12 +10,16 @@ from ee_bench.cli import flags
 
 
 def fit(
-    log: Annotated[Path, typer.Argument(help="A click log: CSV, TSV, gzip or Parquet, with user and item columns.")],
+    log: Annotated[list[Path], typer.Argument(help="A click log: CSV, TSV, JSON Lines or Parquet files, or a folder.")],
     out: Annotated[Path, typer.Option(help="The folder for the embeddings and ids.")] = Path("model"),
     policy: Annotated[str, typer.Option(help="auto, another agent, or a recipe such as piecewise+nce.")] = "auto",
     seed: flags.Seed = 0,
-    columns: Annotated[str | None, typer.Option(help="The log's own names, as in user=visitor,item=sku.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(help="The log's own names, as in user=visitor,item=sku,clicked=rating>=4. Quote a rule."),
+    ] = None,
     time_format: Annotated[str | None, typer.Option(help="For ambiguous dates, as in '%d/%m/%Y %H:%M'.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="For text that is not UTF-8, as in cp1252.")] = None,
     recipes: Annotated[str | None, typer.Option(help="What the agent chooses from, as in uniform,nce.")] = None,
     dim: Annotated[int, typer.Option(help="The size of an embedding, before the bias.")] = 64,
     epochs: Annotated[float | None, typer.Option(help="By default 30, or down to 10 for a large log.")] = None,
@@ -35,6 +39,7 @@ def fit(
             seed,
             columns=columns,
             time_format=time_format,
+            encoding=encoding,
             recipes=recipes,
             progress=progress,
             dim=dim,

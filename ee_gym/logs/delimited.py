@@ -1,0 +1,146 @@
+"""The rows of a CSV, TSV or other delimited file."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from ee_gym.logs.dialect import GUARD, Dialect
+from ee_gym.logs.head import Head
+from ee_gym.logs.parts import Part, cause_of, literal
+from ee_gym.logs.text import Copy
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SPARE = 16  # a row may end in this many empty cells beyond the header's
+
+
+class Delimited(Part):
+    """Blank rows are skipped. Every other row must be as wide as the header."""
+
+    def __init__(self, db: "DuckDBPyConnection", label: str, copy: Copy, head: Head) -> None:
+        super().__init__(db, label, head.names, copy.lines - head.skip)
+        self.copy, self.head, self.dialect, self.width = copy, head, head.dialect, len(head.names)
+        self.has_semicolons = self.dialect.delimiter == ";"
+        self.query: str | None = None  # for the rows, once one is known to read them
+        with copy.path.open("r+b") as file:
+            top = b"".join(islice(file, head.skip))
+            file.seek(0)
+            file.write(top.replace(b'"', b"'"))  # a stray quote in a title must not run on into the rows
+            file.seek(0, 2)
+            file.write(f"{GUARD}{self.dialect.delimiter * (self.width - 1)}\n".encode())
+        if head.titles:
+            self.notes.append(f"Skipped {head.titles} line{'s' if head.titles > 1 else ''} above the header.")
+
+    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
+        import duckdb
+
+        if self.query:
+            self._insert_from(self.query, statement, positions, step)
+            return
+        dialects = [self.dialect]
+        if self.dialect.delimiter == "\t" and self.copy.has_quotes and not self.head.has_quotes:
+            dialects.append(Dialect("\t", quoted=False))  # as the standard for tab-separated values has it
+        for dialect in dialects:
+            for query in (self._strict_rows(dialect), self._padded_rows(dialect)):
+                try:
+                    rows = self._insert_from(query, statement, positions, step)
+                except duckdb.InvalidInputException as error:
+                    cause = cause_of(error)
+                    continue
+                self.query, self.dialect = query, dialect
+                if not dialect.quoted:
+                    self.notes.append("Quotes are read as part of the text, since they do not enclose cells.")
+                elif self.copy.has_quotes and rows < self.size:
+                    self._refuse_swallowed_rows(positions[:2])
+                return
+        raise ValueError(self._first_fault() or f"cannot read {self.label}: {cause}")
+
+    def line_of(self, row: int) -> int:
+        query = f"SELECT line FROM ({self._numbered()}) WHERE NOT {_blank(self.width + SPARE)} LIMIT 1 OFFSET {row}"
+        return self.db.execute(query).fetchall()[0][0]
+
+    def _strict_rows(self, dialect: Dialect) -> str:
+        """The quick reading, on every thread. It fails on a blank row that is not as wide as the others."""
+        return f"FROM {dialect.strict(self.copy.path, self.width, self.head.skip)} WHERE NOT {_blank(self.width)}"
+
+    def _padded_rows(self, dialect: Dialect) -> str:
+        cells = ", ".join(f"nullif(c{position}, '') AS c{position}" for position in range(self.width))
+        return f"""SELECT {cells} FROM {dialect.padded(self.copy.path, self.width + SPARE, self.head.skip)} WHERE CASE
+            WHEN {_blank(self.width + SPARE)} THEN false WHEN {self._ragged()} THEN error('ragged') ELSE true END"""
+
+    def _ragged(self) -> str:
+        return f"(c{self.width - 1} IS NULL OR trim({_joined(range(self.width, self.width + SPARE))}) != '')"
+
+    def _numbered(self) -> str:
+        """The padded records, each with its `line`. Only an error needs them."""
+        path = self.copy.path.with_suffix(".numbered")
+        with (
+            self.copy.path.open(encoding="utf-8", newline="\n") as text,
+            path.open("w", encoding="utf-8", newline="") as out,
+        ):
+            out.writelines(self.dialect.numbered(islice(text, self.head.skip, None), self.head.skip + 1))
+        width = self.width + SPARE
+        cells = ", ".join(f"c{position + 1} AS c{position}" for position in range(width))
+        return f"SELECT c0::BIGINT AS line, {cells} FROM {self.dialect.padded(path, width + 1)}"
+
+    def _first_fault(self) -> str | None:
+        """What is wrong with the first record that cannot be read."""
+        import duckdb
+
+        width = self.width + SPARE
+        present = (
+            f"len(list_filter([{', '.join(f'c{position}' for position in range(width))}], lambda x: x IS NOT NULL))"
+        )
+        query = f"""SELECT line, {present} FROM ({self._numbered()}) WHERE NOT {_blank(width)} AND {self._ragged()}
+            ORDER BY line LIMIT 1"""
+        try:
+            for line, cells in self.db.execute(query).fetchall():
+                return f"{self.label}, line {line}: {self._quote(line)} has {cells} cells, not {self.width}"
+        except duckdb.InvalidInputException as error:
+            if found := re.search(r"Original Line:\s*(\d+)", str(error)):
+                line = int(found[1])
+                many = "Expected Number of Columns" in str(error)
+                problem = (
+                    f"more than {self.width} cells" if many else "a quote that is not closed at the end of its cell"
+                )
+                return f"{self.label}, line {line}: {self._quote(line)} has {problem}"
+        return None
+
+    def _refuse_swallowed_rows(self, keys: Sequence[int]) -> None:
+        """If every line is a whole row as it stands, then a quoted cell that spans lines may be two stray quotes."""
+        import duckdb
+
+        filled = " AND ".join(["true", *(f"""trim(c{position}, ' "') != ''""" for position in keys)])
+
+        def count(rows: str | None) -> int:
+            return self.db.execute(f"SELECT count(*) FROM ({rows}) WHERE {filled}").fetchall()[0][0]
+
+        try:
+            if count(self._padded_rows(self.dialect._replace(quoted=False))) <= count(self.query):
+                return
+        except duckdb.InvalidInputException:
+            return
+        spanning = f"contains({_joined(range(self.width))}, chr(10))"
+        (line,) = self.db.execute(f"SELECT min(line) FROM ({self._numbered()}) WHERE {spanning}").fetchall()[0]
+        if line is None:
+            return
+        raise ValueError(
+            f"{self.label}, line {line}: {self._quote(line)} opens a quote that closes on a later line, yet each line "
+            "is a whole row by itself. Remove the stray quotes, or save the log as Parquet"
+        )
+
+    def _quote(self, line: int) -> str:
+        with self.copy.path.open(encoding="utf-8", newline="\n") as text:
+            return repr(next(islice(text, line - 1, None)).rstrip("\n")[:80])
+
+
+def _joined(positions: range) -> str:
+    return f"concat({', '.join(f'c{position}' for position in positions)})"
+
+
+def _blank(width: int) -> str:
+    """Whether a record holds only spaces and delimiters, or is the guard. Most are settled by their first character."""
+    return f"""(CASE WHEN c0 = {literal(GUARD)} THEN true WHEN c0 > ' ~' THEN false
+        ELSE trim({_joined(range(width))}, ' \t') = '' END)"""

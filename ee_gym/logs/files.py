@@ -1,0 +1,187 @@
+"""The files of a log: one or several, a glob, or a folder of parts with its partition columns."""
+
+import errno
+import glob
+import json
+import os
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from ee_gym.logs.delimited import Delimited
+from ee_gym.logs.head import find_head
+from ee_gym.logs.header import Schema, plain
+from ee_gym.logs.parts import MOMENTS, NESTED, NUMBERS, TEXT, Part, cause_of, check_size, literal
+from ee_gym.logs.text import OPENERS, Copy, decode
+from ee_gym.storage import PathLike
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+PARQUET, JSON_LINES, DELIMITED = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt", ".dat")
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+def open_files(
+    db: "DuckDBPyConnection", sources: Sequence[PathLike], scratch: Path, schema: Schema, encoding: str | None
+) -> list[Part]:
+    """A part for each file that is not empty, in order."""
+    import duckdb
+
+    paths, others = _list_files(sources)
+    parts, rows = [], 0
+    for number, path in enumerate(paths):
+        label = path.name if len(paths) == 1 else str(path)
+        try:
+            part = _open(db, path, scratch / f"{number}.txt", schema, encoding, label)
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            raise ValueError(f"cannot read {label}: {cause_of(error)}") from None
+        if part:
+            own = set(map(plain, part.names))
+            part.constants = {name: value for name, value in _partitions(path).items() if plain(name) not in own}
+            parts.append(part)
+            rows += part.size
+            check_size(f"the log, by {label},", rows)
+    if not parts:
+        raise ValueError(f"{label} is empty")
+    if others:
+        parts[0].notes.append(
+            f"Skipped {len(others):,} file(s) of other kinds in the folder, such as {others[0].name}."
+        )
+    return parts
+
+
+def _list_files(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
+    """The files to read, and those in a folder that are not of a kind to read."""
+    paths, others = [], []
+    for source in sources:
+        for path in _expand(source):
+            if not path.is_dir():
+                paths.append(path)
+                continue
+            inside = _files_under(path)
+            if not any(map(_is_part, inside)):
+                raise ValueError(f"the folder {path} has no CSV, TSV, JSON Lines or Parquet files")
+            paths += filter(_is_part, inside)
+            others += [file for file in inside if not _is_part(file)]
+    seen = set()
+    for path in paths:
+        if path.resolve() in seen:
+            raise ValueError(f"{path} is given twice, which would double its rows")
+        seen.add(path.resolve())
+    return paths, others
+
+
+def _expand(source: PathLike) -> list[Path]:
+    """The path itself if there is such a file, whatever its name, and otherwise its matches as a glob."""
+    path = Path(source).expanduser()
+    if os.fspath(source) and path.exists():
+        return [path]
+    found = [Path(name) for name in glob.glob(str(path), recursive=True)] if os.fspath(source) else []  # noqa: PTH207
+    found = [match for match in found if not _is_bookkeeping(match.name)]
+    if "**" in str(path):  # it matches a folder as well as the files in it
+        found = [match for match in found if not match.is_dir()]
+    if not found:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(source))
+    return sorted(found, key=_natural)
+
+
+def _files_under(folder: Path) -> list[Path]:
+    if (folder / "_delta_log").exists():
+        raise ValueError(f"{folder} is a Delta table, whose files include deleted rows: pass it as a data frame")
+    entries = sorted((entry for entry in folder.iterdir() if not _is_bookkeeping(entry.name)), key=_natural)
+    return [file for entry in entries for file in (_files_under(entry) if entry.is_dir() else [entry])]
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """Hidden files, and those such as _SUCCESS that Spark and Hive leave among the parts."""
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(path))]
+
+
+def _kind(path: Path) -> str:
+    """The suffix, beneath any of a compression."""
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+
+
+def _is_part(path: Path) -> bool:
+    return _kind(path) in PARQUET + JSON_LINES + DELIMITED or re.match(r"part-|\d+_\d", path.name) is not None
+
+
+def _partitions(path: Path) -> dict[str, str | None]:
+    """The columns that folders named NAME=VALUE give to the files in them."""
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {unquote(name): None if value == NO_VALUE else unquote(value) for name, value in pairs}
+
+
+def _open(
+    db: "DuckDBPyConnection", path: Path, scratch: Path, schema: Schema, encoding: str | None, label: str
+) -> Part | None:
+    if _kind(path) in PARQUET:
+        return Parquet(db, label, path)
+    copy = decode(path, scratch, encoding, label)
+    if _kind(path) in JSON_LINES:
+        lines = JsonLines(db, label, copy)
+        return lines if lines.names else None
+    head = find_head(db, copy.path, schema, label, list(_partitions(path)))
+    return Delimited(db, label, copy, head) if head else None
+
+
+class Parquet(Part):
+    def __init__(self, db: "DuckDBPyConnection", label: str, path: Path) -> None:
+        self.table = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
+        described = db.execute(f"DESCRIBE FROM {self.table}").fetchall()
+        (size,) = db.execute(f"SELECT count(*) FROM {self.table}").fetchall()[0]
+        super().__init__(db, label, [column[0] for column in described], size)
+        self.types = [column[1] for column in described]
+
+    def type_of(self, position: int) -> str:
+        declared = self.types[position]
+        if declared.endswith("]") or declared.startswith(("STRUCT", "MAP", "UNION")):
+            return NESTED
+        return declared if declared in NUMBERS | MOMENTS else TEXT
+
+    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
+        names = ", ".join(f"c{position}" for position in range(len(self.names)))
+        self._insert_from(f"FROM {self.table} AS file({names})", statement, positions, step)
+
+
+class JsonLines(Part):
+    """An object on each line. The columns are the keys of all the lines, and a key that a line lacks is empty."""
+
+    def __init__(self, db: "DuckDBPyConnection", label: str, copy: Copy) -> None:
+        self.path = copy.path
+        self.table = f"""read_ndjson_objects({literal(glob.escape(str(copy.path)))}, ignore_errors = true,
+            hive_partitioning = false) WITH ORDINALITY AS file(json, number)"""
+        shapes = f"SELECT json_structure(json) AS shape, min(number) AS first FROM {self.table} GROUP BY 1 ORDER BY 2"
+        self.nested: dict[str, bool] = {}
+        for shape, number in db.execute(shapes).fetchall():
+            fields = json.loads(shape or "null")
+            if not isinstance(fields, dict):
+                raise ValueError(
+                    f"{label}, line {self.line_of(number - 1)}: JSON Lines has one whole object on each line"
+                )
+            for name, kind in fields.items():
+                self.nested[name] = self.nested.get(name, False) or not isinstance(kind, str)
+            check_size(label, columns=len(self.nested))
+        super().__init__(db, label, list(self.nested), copy.lines)
+
+    def type_of(self, position: int) -> str:
+        return NESTED if self.nested[self.names[position]] else TEXT
+
+    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
+        keys = (self.names[position].replace("~", "~0").replace("/", "~1") for position in positions)
+        pointers = ", ".join(literal(f"/{key}") for key in keys)
+        cells = ", ".join(f"cells[{place}] AS c{position}" for place, position in enumerate(positions, 1))
+        values = f"SELECT json_extract_string(json, [{pointers}]::VARCHAR[]) AS cells FROM {self.table}"
+        self._insert_from(f"SELECT {cells or 0} FROM ({values})", statement, positions, step)
+
+    def line_of(self, row: int) -> int:
+        with self.path.open("rb") as file:
+            return next(islice((number for number, line in enumerate(file, 1) if line.strip()), row, None))

@@ -1,0 +1,145 @@
+"""Read when each row happened. A column's dates are read one way throughout, or refused as ambiguous."""
+
+import re
+
+import numpy as np
+
+from ee_gym.logs.cells import Floats, number_reading
+from ee_gym.logs.parts import MOMENTS, NUMBERS, cause_of, literal
+from ee_gym.logs.table import Column, Table
+
+# Two-digit years come first, since %Y would read 24 as the year 24.
+NAMED_MONTHS = ("%d-%b-", "%d/%b/", "%d %b ", "%d %B ", "%b %d, ", "%B %d, ", "%b %d ", "%B %d ", "%a, %d %b ")
+PLAIN_DAYS = [start + year for year in ("%y", "%Y") for start in NAMED_MONTHS]
+PLAIN_DAYS += ["%A, %B %d, %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d"]
+DAY_FIRST = [f"%d{mark}%m{mark}{year}" for year in ("%y", "%Y") for mark in "/-."]
+MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for year in ("%y", "%Y") for mark in "/-"]
+SHORT_YEAR_FIRST = [f"%y{mark}%m{mark}%d" for mark in "/-."]
+CLOCKS = [clock + zone for zone in ("", "%z", " %z") for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S.%n")]
+CLOCKS += ["%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p"]
+
+CLOCK = r"\d{1,2}:\d\d"
+ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC| [A-Z][a-z]+/[-\w/]+)?"  # DuckDB would guess at a zone's abbreviation
+YEAR_1000 = -30_610_224_000  # in seconds from 1970
+DAY_IN_MILLISECONDS = 86_400_000  # no time of day is larger, in any usual unit
+
+EXPECTED = "expected a number, or a date such as 2024-01-31 14:05:00; time_format= takes any other spelling"
+ABBREVIATION = (
+    "a time zone's abbreviation can mean several zones. Write offsets such as +01:00 or, if every row has the same "
+    "one, put it in time_format as plain text"
+)
+
+
+def times(table: Table, time_format: str | None) -> Floats | None:
+    """Values that order the rows in time, if the log has any: numbers as they are, and dates as seconds."""
+    time, date = table.roles.get("time"), table.roles.get("date")
+    if time is None or date is None:
+        only = time or date
+        return None if only is None else _moments(only, time_format)
+    _refuse_gaps(time)
+    if re.match(CLOCK, time.cell(0) or "") or time_format and "%" in time_format and _is_small(time):
+        _refuse_gaps(date)
+        day = rf"regexp_replace({date.text}, '[ T]00:00:00(\+00)?$', '')"
+        return _dates(
+            Column(table, f"{date.name} {time.name}", f"({day} || ' ' || {time.text})", time.type), time_format
+        )
+    values = _moments(time, time_format)
+    if values.max() < DAY_IN_MILLISECONDS and np.any(np.diff(values[np.lexsort((values, _moments(date, None)))]) < 0):
+        raise ValueError(
+            f"{table.source}: {time.name!r} and {date.name!r} put the rows in different orders. If {time.name!r} is "
+            f"a time of day, pass the time_format of the two joined by a space, as '%Y-%m-%d %H%M'; or else choose "
+            f"one, with columns='time={date.name}' or columns='date='"
+        )
+    table.ignored.append(date.name)
+    return values
+
+
+def _is_small(column: Column) -> bool:
+    return re.fullmatch(r"\d{1,6}", column.cell(0) or "") is not None
+
+
+def _refuse_gaps(column: Column) -> None:
+    if (row := column.first(f"{column.sql} IS NULL")) is not None:
+        raise column.error(row, "give every row a time, or pass columns='time=' to ignore times")
+
+
+def _moments(column: Column, time_format: str | None) -> Floats:
+    _refuse_gaps(column)
+    if column.type in MOMENTS:
+        values = _seconds(column, column.sql)
+    elif time_format is None and (
+        column.type in NUMBERS or re.fullmatch(r"[-+]?[\d,]*\.?\d*(,\d+|[eE][-+]?\d+)?", column.cell(0) or "")
+    ):
+        values = column.values(f"coalesce({number_reading(column)[0]}, 'nan'::DOUBLE)")
+    else:
+        return _dates(column, time_format)
+    column.refuse(~np.isfinite(values), EXPECTED)
+    return values
+
+
+def _seconds(column: Column, moment: str) -> Floats:
+    return column.values(f"coalesce(epoch({moment}), 'nan'::DOUBLE)")
+
+
+def _dates(column: Column, time_format: str | None) -> Floats:
+    if time_format is not None:
+        values = _formatted(column, str(time_format))
+    else:
+        cell = f"{column.sql}::VARCHAR"
+        values = _seconds(
+            column, f"CASE WHEN regexp_full_match({cell}, '{ISO}') THEN try_cast({cell} AS TIMESTAMPTZ) END"
+        )
+        if np.isnan(values).any():
+            values = np.where(np.isnan(values), _days(column) + _clocks(column), values)
+    bad = ~(values >= YEAR_1000)
+    if bad.any():
+        cell = column.cell(int(bad.argmax())) or ""
+        has_zone = re.search(rf"{CLOCK}.* (?!UTC|GMT)[A-Z]{{3,5}}\b", cell) and time_format is None
+        column.refuse(
+            bad, ABBREVIATION if has_zone else EXPECTED if time_format is None else f"expected {time_format!r}"
+        )
+    return values
+
+
+def _formatted(column: Column, time_format: str) -> Floats:
+    import duckdb
+
+    if (
+        "%Z" in time_format
+        and (row := column.first(f"NOT regexp_matches({column.text}, 'UTC|GMT|[a-z]/[A-Z]')")) is not None
+    ):
+        raise column.error(row, ABBREVIATION)
+    try:
+        return _seconds(column, f"try_strptime({column.text}, {literal(time_format)})")
+    except duckdb.Error as error:
+        raise ValueError(f"time_format {time_format!r} is not a strptime format: {cause_of(error)}") from None
+
+
+def _clocks(column: Column) -> Floats:
+    """The seconds since midnight in UTC, or 0 where a cell gives no time of day."""
+    clock = f"regexp_replace(regexp_extract({column.text}, '{CLOCK}.*$'), '( ?UTC| ?GMT|Z)$', '')"
+    moment = (
+        f"try_strptime('1970-01-01 ' || coalesce(nullif({clock}, ''), '0:00'), {[f'%Y-%m-%d {one}' for one in CLOCKS]})"
+    )
+    return _seconds(column, moment)
+
+
+def _days(column: Column) -> Floats:
+    """The seconds at each row's midnight. Of day first and month first, the reading that gets further is taken."""
+    codes, days = column.distinct(f"coalesce(regexp_replace({column.text}, '[ T,:]*{CLOCK}.*$', ''), '')")
+
+    def read(formats: list[str]) -> Floats:
+        values = column.table.evaluate(f"coalesce(epoch(try_strptime(x, {formats})), 'nan'::DOUBLE)", days)
+        return np.where(values >= YEAR_1000, values, np.nan)
+
+    def reach(values: Floats) -> int:
+        return int(np.append(np.isnan(values)[codes], True).argmax())
+
+    day_first, month_first = read(DAY_FIRST + PLAIN_DAYS), read(MONTH_FIRST + PLAIN_DAYS)
+    if reach(day_first) == reach(month_first) == len(codes):
+        problem = "day and month could be either way round: pass time_format, such as '%d/%m/%Y %H:%M'"
+        column.refuse((day_first != month_first)[codes], problem)
+    values = max(day_first, month_first, key=reach)
+    if np.ptp(read(SHORT_YEAR_FIRST)) < np.ptp(values):  # the days of one month would be read as years
+        raise column.error(0, "the year could be first or last: pass time_format, such as '%y/%m/%d'")
+    return values[codes]
