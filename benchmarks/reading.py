@@ -14,6 +14,7 @@ from statistics import median
 
 import duckdb
 import typer
+
 from reporting import print_table
 
 IDS = "'u' || hash(n) % 500000 AS user, 'i' || hash(n, 1) % 50000 AS item"
@@ -29,7 +30,11 @@ CASES = {
     "CSV with two unused columns and no clicked": ("described.csv", DESCRIBED, "path"),
     "Parquet with clicked, bid and time": ("full.parquet", FULL, "path"),
     "pandas, the same": ("full.parquet", FULL, "__import__('pandas').read_parquet(path)"),
-    "pandas, integer ids and clicked": ("int.parquet", f"{NUMBERS}, {CLICKED}", "__import__('pandas').read_parquet(path)"),
+    "pandas, integer ids and clicked": (
+        "int.parquet",
+        f"{NUMBERS}, {CLICKED}",
+        "__import__('pandas').read_parquet(path)",
+    ),
     "pandas, user and item": ("pairs.parquet", IDS, "__import__('pandas').read_parquet(path)"),
     "Polars, user and item": ("pairs.parquet", IDS, "__import__('polars').read_parquet(path)"),
 }
@@ -60,7 +65,9 @@ def table(checkouts: list[Path], rows: int, repeats: int, only: str) -> Iterator
                 continue
             path = Path(folder, file)
             with duckdb.connect() as db:
-                db.execute(f"COPY (SELECT {columns} FROM range({rows}) numbers(n)) TO '{file}'".replace(file, str(path)))
+                db.execute(
+                    f"COPY (SELECT {columns} FROM range({rows}) numbers(n)) TO '{file}'".replace(file, str(path))
+                )
             runs = [[measure(checkout, path, source) for checkout in checkouts] for _ in range(repeats)]
             for checkout, own in zip(checkouts, zip(*runs, strict=True), strict=True):
                 wall, cpu, peak = map(median, zip(*own, strict=True))

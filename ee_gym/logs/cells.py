@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
-from ee_gym.logs.ids import LOST_DIGITS, as_ids, bare, cell_text, has_lost_digits
-from ee_gym.logs.parts import FLOATS, NUMBERS
+from ee_gym.logs.ids import LOST_DIGITS, as_ids, bare, has_lost_digits
+from ee_gym.logs.parts import NUMBERS
 from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
 from ee_gym.logs.table import Column, listed
 
@@ -26,16 +26,15 @@ def is_missing(text: str) -> str:
     return f"list_contains([{', '.join(f'$${mark}$$' for mark in MISSING)}], lower(coalesce({text}, '')))"
 
 
-def levels(column: Column) -> tuple[NDArray[np.int32], list[str]]:
+def levels(column: Column) -> tuple[NDArray[np.integer], list[str]]:
     """Each row's position among the column's distinct cells, and those cells by the rule for ids."""
-    if column.type in FLOATS:
-        codes, values = column.distinct(f"coalesce({column.sql}, 'nan'::{column.type})")
-        return codes, as_ids(map(cell_text, values))
-    if column.type in NUMBERS and column.first(f"{column.sql} IS NULL") is None:  # integers are quicker to compare
-        codes, values = column.distinct(column.sql)
-        return codes, as_ids(map(cell_text, values.tolist()))
-    codes, values = column.distinct(f"coalesce({column.sql}::VARCHAR, '')")
-    return codes, as_ids(values)
+    codes, cells = column.coded()
+    names = as_ids(cells)
+    for header in {column.name, f"\ufeff{column.name}"}.intersection(names):
+        for row in np.flatnonzero(codes == names.index(header))[:100].tolist():
+            if column.table.is_header(row):
+                raise column.error(row, "the row repeats the header: remove it")
+    return codes, names
 
 
 def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:

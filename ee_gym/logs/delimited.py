@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ee_gym.logs.dialect import GUARD, Dialect
@@ -13,6 +14,7 @@ from ee_gym.logs.text import Copy
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+STRETCH = 4096  # bytes of an excerpt that are taken together
 SPARE = 16  # a row may end in this many empty cells beyond the header's
 
 
@@ -23,9 +25,11 @@ class Delimited(Part):
         super().__init__(db, label, head.names, copy.lines - head.skip)
         self.copy, self.head, self.dialect, self.width = copy, head, head.dialect, len(head.names)
         self.has_semicolons = self.dialect.delimiter == ";"
-        self.query: str | None = None  # for the rows, once one is known to read them
+        self.reading: str | None = None  # a query for the rows, once one is known to read them
+        self.is_one_row_a_line = not copy.has_quotes
         with copy.path.open("r+b") as file:
             top = b"".join(islice(file, head.skip))
+            self.start = len(top)
             file.seek(0)
             file.write(top.replace(b'"', b"'"))  # a stray quote in a title must not run on into the rows
             file.seek(0, 2)
@@ -34,25 +38,32 @@ class Delimited(Part):
             self.notes.append(f"Skipped {head.titles} line{'s' if head.titles > 1 else ''} above the header.")
 
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
+        if self.reading and step > 1 and self.is_one_row_a_line:
+            self._insert_from(self._padded_rows(self.dialect, self._excerpt(step)), statement, positions, 1)
+        elif self.reading:
+            self._insert_from(self.reading, statement, positions, step)
+        else:
+            self._insert_first(statement, positions)
+
+    def _insert_first(self, statement: str, positions: Sequence[int]) -> None:
+        """Insert every row by the first reading that takes them all."""
         import duckdb
 
-        if self.query:
-            self._insert_from(self.query, statement, positions, step)
-            return
         dialects = [self.dialect]
         if self.dialect.delimiter == "\t" and self.copy.has_quotes and not self.head.has_quotes:
             dialects.append(Dialect("\t", quoted=False))  # as the standard for tab-separated values has it
         for dialect in dialects:
             for query in (self._strict_rows(dialect), self._padded_rows(dialect)):
                 try:
-                    rows = self._insert_from(query, statement, positions, step)
+                    rows = self._insert_from(query, statement, positions, 1)
                 except duckdb.InvalidInputException as error:
                     cause = cause_of(error)
                     continue
-                self.query, self.dialect = query, dialect
+                self.reading, self.dialect = query, dialect
+                self.is_one_row_a_line |= rows == self.size or not dialect.quoted
                 if not dialect.quoted:
                     self.notes.append("Quotes are read as part of the text, since they do not enclose cells.")
-                elif self.copy.has_quotes and rows < self.size:
+                elif not self.is_one_row_a_line:
                     self._refuse_swallowed_rows(positions[:2])
                 return
         raise ValueError(self._first_fault() or f"cannot read {self.label}: {cause}")
@@ -65,10 +76,22 @@ class Delimited(Part):
         """The quick reading, on every thread. It fails on a blank row that is not as wide as the others."""
         return f"FROM {dialect.strict(self.copy.path, self.width, self.head.skip)} WHERE NOT {_blank(self.width)}"
 
-    def _padded_rows(self, dialect: Dialect) -> str:
+    def _padded_rows(self, dialect: Dialect, excerpt: Path | None = None) -> str:
+        path, skip = (excerpt, 0) if excerpt else (self.copy.path, self.head.skip)
         cells = ", ".join(f"nullif(c{position}, '') AS c{position}" for position in range(self.width))
-        return f"""SELECT {cells} FROM {dialect.padded(self.copy.path, self.width + SPARE, self.head.skip)} WHERE CASE
+        return f"""SELECT {cells} FROM {dialect.padded(path, self.width + SPARE, skip)} WHERE CASE
             WHEN {_blank(self.width + SPARE)} THEN false WHEN {self._ragged()} THEN error('ragged') ELSE true END"""
+
+    def _excerpt(self, step: int) -> Path:
+        """A file of the lines that start in every `step`-th stretch of bytes, which spares parsing the others."""
+        path = self.copy.path.with_suffix(".excerpt")
+        with self.copy.path.open("rb") as file, path.open("wb") as out:
+            for start in range(self.start, self.copy.path.stat().st_size, step * STRETCH):
+                file.seek(start)
+                file.readline()
+                while file.tell() < start + STRETCH and out.write(file.readline()):
+                    pass
+        return path
 
     def _ragged(self) -> str:
         return f"(c{self.width - 1} IS NULL OR trim({_joined(range(self.width, self.width + SPARE))}) != '')"
@@ -118,7 +141,7 @@ class Delimited(Part):
             return self.db.execute(f"SELECT count(*) FROM ({rows}) WHERE {filled}").fetchall()[0][0]
 
         try:
-            if count(self._padded_rows(self.dialect._replace(quoted=False))) <= count(self.query):
+            if count(self._padded_rows(self.dialect._replace(quoted=False))) <= count(self.reading):
                 return
         except duckdb.InvalidInputException:
             return

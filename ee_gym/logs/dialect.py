@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
         quote = literal('"' if self.quoted else "")
         return f"""read_csv({literal(glob.escape(str(path)))}, columns = {columns}, sep = {literal(self.delimiter)},
             quote = {quote}, escape = {quote}, header = false, auto_detect = false, hive_partitioning = false,
-            new_line = '\\n', max_line_size = {8 * LONGEST_LINE}, {options})"""
+            new_line = '\\n', max_line_size = {LONGEST_LINE}, buffer_size = {4 * LONGEST_LINE}, {options})"""
 
     def numbered(self, lines: Iterable[str], first: int = 1) -> Iterable[str]:
         """The lines with their numbers as a first cell, so that each record that is parsed says where it starts."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym.logs.ids import cell_text
-from ee_gym.logs.parts import NESTED, TEXT, Part
+from ee_gym.logs.parts import NESTED, TEXT, Coded, Part
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -89,12 +89,26 @@ class Frame(Part):
             return "FLOAT" if first.itemsize <= 4 else "DOUBLE"
         return DUCKDB_TYPES.get(first.dtype.kind, TEXT)
 
+    def coded(self, position: int) -> Coded | None:
+        column = self.column_at(position)
+        if _is(column, "pandas", "Series") and (column.dtype == "category" or _is_arrow_text(column.dtype)):
+            codes, cells = column.factorize(use_na_sentinel=False)
+        elif _is(column, "polars", "Series") and column.dtype == sys.modules["polars"].String:
+            cells = column.fill_null("").unique()
+            codes = column.fill_null("").cast(sys.modules["polars"].Enum(cells)).to_physical().to_numpy()
+        elif _is(column, "pyarrow", "ChunkedArray") and str(column.type) in ("string", "large_string"):
+            encoded = column.dictionary_encode("encode").combine_chunks()
+            codes, cells = encoded.indices.to_numpy(), encoded.dictionary
+        else:
+            return None
+        return Coded(codes.astype(np.int32), _texts(_reader(cells)(slice(None)).astype(object)).tolist())
+
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         batches: Sequence[Rows]
         if step > 1:
             batches = [np.sort(np.random.default_rng(0).choice(self.size, self.size // step, replace=False))]
         else:
-            length = max(BATCH // len(positions), 2048)
+            length = max(BATCH // max(len(positions), 1), 2048)
             batches = [slice(start, start + length) for start in range(0, self.size, length)]
         for rows in batches:
             self.db.register("batch", {f"c{position}": _cells(self._read(position, rows)) for position in positions})
@@ -105,6 +119,10 @@ class Frame(Part):
 def _is(value: object, module: str, *classes: str) -> bool:
     """Whether `value` is of one of a library's classes. It cannot be unless the library has been imported."""
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+
+
+def _is_arrow_text(dtype: Foreign) -> bool:
+    return _is(dtype, "pandas", "StringDtype") and dtype.storage != "python"
 
 
 def _reader(column: Foreign) -> Reader:
@@ -128,7 +146,7 @@ def _pandas_reader(series: Foreign) -> Reader:
     if isinstance(dtype, np.dtype):
         return series.to_numpy().__getitem__
     if _is(dtype, "pandas", "CategoricalDtype"):
-        names = _texts(np.append(_reader(dtype.categories)(slice(None)).astype(object), None))
+        names = np.array([*map(cell_text, _reader(dtype.categories)(slice(None))), None], object)
         codes = series.cat.codes.to_numpy()
         return lambda rows: names[codes[rows]]
     if _is(dtype, "pandas", "DatetimeTZDtype"):

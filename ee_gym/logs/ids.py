@@ -23,9 +23,9 @@ def cell_text(value: object) -> str | None:
     if isinstance(value, int | np.integer):
         return str(int(value))
     if isinstance(value, float | np.floating) and value.is_integer():
-        # From here on a float skips some integers. Written with an exponent, it is still a number but never an id.
-        inexact = 2.0 ** (np.finfo(type(value)).nmant + 1)
-        return str(int(value)) if abs(value) < inexact else np.format_float_scientific(value, trim="-")
+        # A large float skips some integers. Written with an exponent, it is still a number but never an id.
+        exact = abs(float(value)) < 2.0 ** (np.finfo(type(value)).nmant + 1)
+        return str(int(value)) if exact else np.format_float_scientific(value, trim="-")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, np.ndarray):

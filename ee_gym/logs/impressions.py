@@ -69,8 +69,8 @@ def read_impressions(
         position = _positions(found["position"], shown)[rows].astype(np.int32) if "position" in found else None
         values = {column.name: feature_values(column)[rows] for column in table.features}
     if not kept.all():
-        used, items = np.unique(items[kept], return_inverse=True)
-        items, item_ids = items.astype(np.int32), item_ids[used]
+        used, codes = np.unique(items[kept], return_inverse=True)
+        items, item_ids = codes.astype(np.int32), item_ids[used]
     if clicked is not None:
         clicked = clicked[rows]
     elif np.isin(reward, (0, 1)).all():

@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -21,6 +24,13 @@ NUMBERS = {
 MOMENTS = {"DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"}
 
 
+class Coded(NamedTuple):
+    """A column as its distinct cells, and each row's position among them."""
+
+    codes: NDArray[np.integer]
+    cells: Sequence[str | None]
+
+
 class Part(ABC):
     """In a query, the column at position 3 is `c3`, whatever its name."""
 
@@ -35,6 +45,10 @@ class Part(ABC):
 
     def type_of(self, position: int) -> str:
         return TEXT
+
+    def coded(self, position: int) -> Coded | None:
+        """A column of ids, where the source can find its distinct cells sooner than DuckDB could be given them all."""
+        return None
 
     @abstractmethod
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from ee_gym.logs.files import open_files
 from ee_gym.logs.frames import open_frame
 from ee_gym.logs.header import Layout, Schema, is_row_number, plain
-from ee_gym.logs.parts import NESTED, TEXT, Part, cause_of, literal
+from ee_gym.logs.ids import cell_text
+from ee_gym.logs.parts import FLOATS, NESTED, NUMBERS, TEXT, Coded, Part, cause_of, literal
 from ee_gym.logs.rules import Rule
 
 if TYPE_CHECKING:
@@ -60,6 +61,16 @@ class Column:
         codes = self.values("levels.rowid::INT", f"JOIN levels ON {expression} = level")
         return codes, _in_order(db, "SELECT rowid::INT AS row, level AS value FROM levels")
 
+    def coded(self) -> Coded:
+        if self.type in FLOATS:
+            codes, values = self.distinct(f"coalesce({self.sql}, 'nan'::{self.type})")
+            return Coded(codes, list(map(cell_text, values)))
+        if self.type in NUMBERS and self.first(f"{self.sql} IS NULL") is None:  # integers are quicker to compare
+            codes, values = self.distinct(self.sql)
+            return Coded(codes, list(map(cell_text, values.tolist())))
+        codes, values = self.distinct(f"coalesce({self.sql}::VARCHAR, '')")
+        return Coded(codes, values.tolist())
+
     def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
         """Raise a ValueError that names the first row flagged as bad, if there is one, and its cell."""
         if bad.any():
@@ -69,6 +80,19 @@ class Column:
         cell = self.cell(row)
         shown = "empty" if cell is None else repr(cell[:80])
         return ValueError(f"{self.table.place(row)}: {self.name!r} is {shown}; {problem}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodedColumn(Column):
+    """A column of ids that its source has already coded, and that is therefore not in the SQL table."""
+
+    given: Coded
+
+    def cell(self, row: int) -> str | None:
+        return (self.given.cells[self.given.codes[row]] or "").strip() or None
+
+    def coded(self) -> Coded:
+        return self.given
 
 
 class Table:
@@ -87,22 +111,27 @@ class Table:
             raise ValueError(f"{self.source} has no rows")
         if not self.role_positions and not features:
             raise ValueError(f"{self.source} has no columns to read")
-        wanted = list(dict.fromkeys([*self.role_positions.values(), *features.values()]))
-        types = [self._type(positions) for positions in wanted]
-        self.ends = self.load("cells", wanted, types)
+        types = {positions: self._type(positions) for positions in (*self.role_positions.values(), *features.values())}
+        ids = {role: self.role_positions[role][0] for role in schema.required if len(self.parts) == 1}
+        coded = {role: given for role, at in ids.items() if at is not None and (given := self.parts[0].coded(at))}
+        wanted = [positions for role, positions in self.role_positions.items() if role not in coded]
+        wanted = list(dict.fromkeys([*wanted, *features.values()]))
+        self.ends = self.load("cells", wanted, [types[one] for one in wanted]) if wanted else [self.parts[0].size]
         self.size = self.ends[-1]
         if not self.size:
             raise ValueError(f"{self.source} has no rows")
 
-        loaded = {positions: (f"v{index}", types[index]) for index, positions in enumerate(wanted)}
-        self.roles = {
-            role: Column(self, self._name(positions), *loaded[positions], layouts[0].rules.get(role))
-            for role, positions in self.role_positions.items()
-        }
-        self.features = [Column(self, name, *loaded[positions]) for name, positions in features.items()]
+        sql = {positions: f"v{index}" for index, positions in enumerate(wanted)}
+        self.roles: dict[str, Column] = {}
+        for role, positions in self.role_positions.items():
+            name, rule = self._name(positions), layouts[0].rules.get(role)
+            if role in coded:
+                self.roles[role] = CodedColumn(self, name, "", TEXT, given=coded[role])
+            else:
+                self.roles[role] = Column(self, name, sql[positions], types[positions], rule)
+        self.features = [Column(self, name, sql[positions], types[positions]) for name, positions in features.items()]
         self.ignored = [name for name in self.unused if not is_row_number(name)]
         self.remarks = list(dict.fromkeys(note for part in parts for note in part.notes))
-        self._refuse_repeated_header([*self.roles.values(), *self.features][:LISTED])
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -145,6 +174,11 @@ class Table:
         line = part.line_of(row)
         return f"{part.label}, row {row + 1}" + ("" if line is None else f" (line {line})")
 
+    def is_header(self, row: int) -> bool:
+        """Whether a row holds the columns' names, as joining files end to end leaves them."""
+        columns = [*self.roles.values(), *self.features]
+        return all(not one.name.isdecimal() and plain(one.cell(row) or "") == plain(one.name) for one in columns)
+
     def _name(self, positions: Positions) -> str:
         return next(_names(part)[at] for part, at in zip(self.parts, positions, strict=True) if at is not None)
 
@@ -161,27 +195,20 @@ class Table:
                 )
         return types.pop() if len(types) == 1 else TEXT
 
-    def _refuse_repeated_header(self, columns: list[Column]) -> None:
-        if self.schema.headerless or any(column.type != TEXT or column.name.isdecimal() for column in columns):
-            return
-        repeats = (f"trim({column.sql}, ' \ufeff') = {literal(column.name)}" for column in columns)
-        row = columns[0].first(f"contains({columns[0].sql}, {literal(columns[0].name)}) AND {' AND '.join(repeats)}")
-        if row is not None:
-            raise columns[0].error(row, "the row repeats the header: remove it")
-
 
 @contextmanager
 def open_table(source: object, schema: Schema, encoding: str | None) -> Iterator[Table]:
     """`source` is a path, a glob, a folder, a list of those, a data frame, a dict of columns or a sparse matrix."""
     import duckdb
 
-    paths = list(source) if isinstance(source, list | tuple) and source else [source]
+    given = source if isinstance(source, list | tuple) and source else [source]
+    paths = [path for path in given if isinstance(path, str | os.PathLike)]
     with tempfile.TemporaryDirectory(prefix="ee-gym-") as folder:
         config: dict[str, Any] = {"memory_limit": MEMORY, "temp_directory": folder}
         config |= {"autoinstall_known_extensions": False, "threads": min(4, os.cpu_count() or 1)}
         with duckdb.connect(config=config) as db:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            if all(isinstance(path, str | os.PathLike) for path in paths):
+            if len(paths) == len(given):
                 parts = open_files(db, paths, Path(folder), schema, encoding)
             else:
                 parts = [open_frame(db, source)]

@@ -5,13 +5,14 @@ import codecs
 import gzip
 import lzma
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from ee_gym.logs.parts import check_size
 
-OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-LONGEST_LINE = 2**20  # in characters
+OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+LONGEST_LINE = 2_000_000  # in bytes
 
 
 class Copy(NamedTuple):
@@ -39,7 +40,7 @@ def decode(source: Path, copy: Path, encoding: str | None, label: str) -> Copy:
                 raise ValueError(not_text)
             while chunk:
                 if len(chunk) >= LONGEST_LINE and "\n" not in chunk:
-                    raise ValueError(f"{label}: line {lines + 1:,} is over the limit of {LONGEST_LINE:,} characters")
+                    raise ValueError(f"{label}: line {lines + 1:,} is over the limit of {LONGEST_LINE:,} bytes")
                 lines += chunk.count("\n")
                 check_size(label, lines - 1)
                 has_quotes, last = has_quotes or '"' in chunk, chunk[-1]
