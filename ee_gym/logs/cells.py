@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
-from ee_gym.logs.ids import LOST_DIGITS, as_ids, bare, has_lost_digits
+from ee_gym.logs.ids import LOST_DIGITS, any_lost_digits, as_ids, bare, has_lost_digits
 from ee_gym.logs.parts import NUMBERS
 from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
 from ee_gym.logs.table import Column, listed
@@ -30,7 +30,7 @@ def levels(column: Column) -> tuple[NDArray[np.integer], list[str]]:
     """Each row's position among the column's distinct cells, and those cells by the rule for ids."""
     codes, cells = column.coded()
     names = as_ids(cells)
-    for header in {column.name, f"\ufeff{column.name}"}.intersection(names):
+    for header in filter(names.__contains__, (column.name, f"\ufeff{column.name}")):
         for row in np.flatnonzero(codes == names.index(header))[:100].tolist():
             if column.table.is_header(row):
                 raise column.error(row, "the row repeats the header: remove it")
@@ -42,7 +42,7 @@ def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:
     codes, names = levels(column)
     if not all(names):
         column.refuse(np.array([not name for name in names])[codes], "every row needs an id")
-    if any(map(has_lost_digits, names)):
+    if any_lost_digits(names):
         column.refuse(np.array(list(map(has_lost_digits, names)))[codes], LOST_DIGITS)
     ranks = column.table.evaluate(f"(dense_rank() OVER (ORDER BY {NATURAL_ORDER}) - 1)::INT", names)
     ordered = np.empty(ranks.max() + 1, object)

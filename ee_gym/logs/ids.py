@@ -43,7 +43,7 @@ def as_ids(texts: Iterable[str | None]) -> list[str]:
     versions, it stays as it is.
     """
     ids = [text.strip() if text else "" for text in texts]
-    if any("." in text for text in ids) and all(WHOLE.fullmatch(text) for text in ids if text):
+    if "." in "".join(ids) and all(WHOLE.fullmatch(text) for text in ids if text):
         return [text if has_lost_digits(text) else bare(text) for text in ids]
     return ids
 
@@ -54,7 +54,13 @@ def bare(text: str) -> str:
     return whole[1] if whole else text
 
 
+def any_lost_digits(ids: list[str]) -> bool:
+    joined = "".join(ids)
+    return ("+" in joined or "." in joined) and any(map(has_lost_digits, ids))
+
+
 def has_lost_digits(text: str) -> bool:
+    """Whether this is a number with an exponent, or one that was saved from a float too large to be exact."""
     if "+" in text:
         return EXPONENT.fullmatch(text) is not None
     return len(text) > 17 and bare(text) != text and abs(float(text)) >= 2**53

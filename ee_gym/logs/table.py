@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
+SLICES, SHORTEST_SLICE = 4, 2**20  # a column is fetched in slices, since an answer takes several times its size
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
@@ -52,14 +53,19 @@ class Column:
 
     def values(self, expression: str, joined: str = "") -> Values:
         """An SQL expression's value in every row. It must not be NULL."""
-        return _in_order(self.table.db, f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}")
+        rows = f"SELECT cells.rowid::INT AS row, {expression} AS value FROM cells {joined}"
+        length = max(SHORTEST_SLICE, -(-self.table.size // SLICES))
+        starts = range(0, self.table.size, length)
+        slices = [f"{rows} WHERE cells.rowid >= {start} AND cells.rowid < {start + length}" for start in starts]
+        return _in_order(self.table.db, slices, self.table.size)
 
     def distinct(self, expression: str) -> tuple[NDArray[np.int32], Values]:
         """Each row's position among the distinct values of an expression, and those values. It must not be NULL."""
         db = self.table.db
-        db.execute(f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT {expression} AS level FROM cells")
+        create = f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT {expression} AS level FROM cells"
+        (count,) = db.execute(create).fetchall()[0]
         codes = self.values("levels.rowid::INT", f"JOIN levels ON {expression} = level")
-        return codes, _in_order(db, "SELECT rowid::INT AS row, level AS value FROM levels")
+        return codes, _in_order(db, ["SELECT rowid::INT AS row, level AS value FROM levels"], count)
 
     def coded(self) -> Coded:
         if self.type in FLOATS:
@@ -163,7 +169,7 @@ class Table:
     def evaluate(self, expression: str, texts: Sequence[str] | Values) -> Values:
         """The value of an SQL expression in `x` for each of `texts`. It must not be NULL."""
         self.db.register("given", {"row": np.arange(len(texts), dtype=np.int32), "x": np.array(texts, object)})
-        values = _in_order(self.db, f"SELECT row, {expression} AS value FROM given")
+        values = _in_order(self.db, [f"SELECT row, {expression} AS value FROM given"], len(texts))
         self.db.unregister("given")
         return values
 
@@ -220,11 +226,15 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:LISTED]) + more
 
 
-def _in_order(db: "DuckDBPyConnection", query: str) -> Values:
-    """The `value` of each `row` of a query. DuckDB may answer in any order."""
-    answer = db.execute(query).fetchnumpy()
-    values = np.empty_like(answer["value"])
-    values[answer["row"]] = answer["value"]
+def _in_order(db: "DuckDBPyConnection", queries: list[str], size: int) -> Values:
+    """The `value` of each `row`, which the queries give between them. DuckDB may answer in any order."""
+    values = None
+    for query in queries:
+        answer = db.execute(query).fetchnumpy()
+        if values is None:
+            values = np.empty(size, answer["value"].dtype)
+        values[answer["row"]] = answer["value"]
+    assert values is not None
     return values
 
 
