@@ -83,14 +83,13 @@ class Delimited(Part):
             WHEN {_blank(self.width + SPARE)} THEN false WHEN {self._ragged()} THEN error('ragged') ELSE true END"""
 
     def _excerpt(self, step: int) -> Path:
-        """A file of the lines that start in every `step`-th stretch of bytes, which spares parsing the others."""
+        """A file of the lines in every `step`-th stretch of bytes, which spares parsing the others."""
         path = self.copy.path.with_suffix(".excerpt")
         with self.copy.path.open("rb") as file, path.open("wb") as out:
             for start in range(self.start, self.copy.path.stat().st_size, step * STRETCH):
                 file.seek(start)
                 file.readline()
-                while file.tell() < start + STRETCH and out.write(file.readline()):
-                    pass
+                out.write(file.read(STRETCH) + file.readline())
         return path
 
     def _ragged(self) -> str:
@@ -165,5 +164,5 @@ def _joined(positions: range) -> str:
 
 def _blank(width: int) -> str:
     """Whether a record holds only spaces and delimiters, or is the guard. Most are settled by their first character."""
-    return f"""(CASE WHEN c0 = {literal(GUARD)} THEN true WHEN c0 > ' ~' THEN false
+    return f"""(CASE WHEN c0 >= '#' THEN false WHEN c0 = {literal(GUARD)} THEN true
         ELSE trim({_joined(range(width))}, ' \t') = '' END)"""

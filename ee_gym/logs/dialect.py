@@ -9,7 +9,7 @@ from ee_gym.logs.parts import literal
 from ee_gym.logs.text import LONGEST_LINE
 
 # DuckDB may take a quote that is never closed for the end of the file. Inside a quote, a line of this is an error.
-GUARD = 'the"end'
+GUARD = '!"end'
 
 
 class Dialect(NamedTuple):

@@ -11,7 +11,7 @@ from ee_gym.logs.header import NAMES, is_row_number, plain
 from ee_gym.logs.parts import TEXT
 from ee_gym.logs.table import Table, listed
 
-SAMPLE = 100_000  # rows of a larger log that are looked at first
+SAMPLE = 50_000  # rows of a larger log that are looked at first
 RARE = 30  # a column that differs from its commonest value in fewer sampled rows is judged on every row
 SLACK = 0.05  # the share of rows that may break a pattern, and the chance that it may have arisen by luck
 MOST_LABELS, MOST_CODES = 50, 12  # the most values that an outcome has, in words and in codes such as 7 or "e7"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
-SLICES, SHORTEST_SLICE = 4, 2**20  # a column is fetched in slices, since an answer takes several times its size
+SLICES, SHORTEST_SLICE = 2, 2**20  # a column is fetched in slices, since an answer takes several times its size
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
@@ -90,7 +90,7 @@ class Column:
 
 @dataclass(frozen=True, kw_only=True)
 class CodedColumn(Column):
-    """A column of ids that its source has already coded, and that is therefore not in the SQL table."""
+    """A column of ids that is already coded, and is therefore not in the SQL table."""
 
     given: Coded
 
@@ -136,6 +136,8 @@ class Table:
             else:
                 self.roles[role] = Column(self, name, sql[positions], types[positions], rule)
         self.features = [Column(self, name, sql[positions], types[positions]) for name, positions in features.items()]
+        for role in schema.required:
+            self._release(role)
         self.ignored = [name for name in self.unused if not is_row_number(name)]
         self.remarks = list(dict.fromkeys(note for part in parts for note in part.notes))
 
@@ -184,6 +186,14 @@ class Table:
         """Whether a row holds the columns' names, as joining files end to end leaves them."""
         columns = [*self.roles.values(), *self.features]
         return all(not one.name.isdecimal() and plain(one.cell(row) or "") == plain(one.name) for one in columns)
+
+    def _release(self, role: str) -> None:
+        """Code a column of ids, and free its cells, unless they are the last in the SQL table or have another use."""
+        column = self.roles[role]
+        uses = [one.sql for one in (*self.roles.values(), *self.features) if one.sql]
+        if uses.count(column.sql) == 1 < len(uses):
+            self.roles[role] = CodedColumn(self, column.name, "", TEXT, given=column.coded())
+            self.db.execute(f"ALTER TABLE cells DROP COLUMN {column.sql}")
 
     def _name(self, positions: Positions) -> str:
         return next(_names(part)[at] for part, at in zip(self.parts, positions, strict=True) if at is not None)

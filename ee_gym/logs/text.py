@@ -13,6 +13,7 @@ from ee_gym.logs.parts import check_size
 
 OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LONGEST_LINE = 2_000_000  # in bytes
+CHUNK = 2**16
 
 
 class Copy(NamedTuple):
@@ -32,20 +33,21 @@ def decode(source: Path, copy: Path, encoding: str | None, label: str) -> Copy:
     advice = "pass its encoding, as in encoding='cp1252' or 'utf-16', or save it as UTF-8 CSV or Parquet"
     not_text = f"{label} is not {encoding.upper()} text: {advice}"
     opener = OPENERS.get(source.suffix.lower(), open)
-    lines, has_quotes, last = 0, False, "\n"
+    lines, unbroken, has_quotes, last = 0, 0, False, "\n"
     with opener(source, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
         try:
-            chunk = text.read(LONGEST_LINE + 1).removeprefix("\ufeff")
+            chunk = text.read(CHUNK).removeprefix("\ufeff")
             if "\0" in chunk:
                 raise ValueError(not_text)
             while chunk:
-                if len(chunk) >= LONGEST_LINE and "\n" not in chunk:
+                unbroken = 0 if "\n" in chunk else unbroken + len(chunk)
+                if unbroken > LONGEST_LINE:
                     raise ValueError(f"{label}: line {lines + 1:,} is over the limit of {LONGEST_LINE:,} bytes")
                 lines += chunk.count("\n")
                 check_size(label, lines - 1)
                 has_quotes, last = has_quotes or '"' in chunk, chunk[-1]
                 out.write(chunk)
-                chunk = text.read(LONGEST_LINE)
+                chunk = text.read(CHUNK)
         except UnicodeError as error:
             raise ValueError(f"{not_text} ({error})") from None
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
