@@ -14,6 +14,7 @@ from ee_gym.logs.table import Column, listed
 YES = ("1,0", "1,00", "true", "t", "yes", "y")
 NO = ("0,0", "0,00", "false", "f", "no", "n")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "-", "?")
+NO_DATE = "^(0000|0001|1899|1900|9999)-|^1970-01-01"  # how databases write that there is none
 NATURAL_ORDER = r"regexp_extract(x, '^\D*'), try_cast(regexp_extract(x, '\d+') AS HUGEINT) NULLS FIRST, x"
 
 Floats = NDArray[np.float64]
@@ -24,6 +25,11 @@ Texts = NDArray[np.object_]
 def is_missing(text: str) -> str:
     """The SQL for whether trimmed text is empty, or a mark of no value."""
     return f"list_contains([{', '.join(f'$${mark}$$' for mark in MISSING)}], lower(coalesce({text}, '')))"
+
+
+def has_value(text: str) -> str:
+    """The SQL for whether trimmed text is neither missing nor a stand-in for a missing date."""
+    return f"(NOT {is_missing(text)} AND NOT regexp_matches({text}, '{NO_DATE}'))"
 
 
 def levels(column: Column) -> tuple[NDArray[np.integer], list[str]]:
@@ -70,7 +76,7 @@ def _meets(column: Column, rule: Rule) -> Flags:
     if rule.sign in COMPARISONS:
         return COMPARISONS[rule.sign](numbers(column), rule.bound)
     if rule.operand == ANY_VALUE and rule.sign != "!=":
-        return column.values(f"NOT {is_missing(column.text)}")
+        return column.values(has_value(column.text))
     codes, cells = levels(column)
     found, wanted = ([bare(text).casefold() for text in texts] for texts in (cells, rule.values))
     others = sorted(set(found) - set(wanted))

@@ -118,7 +118,8 @@ class Frame(Part):
 
 def _is(value: object, module: str, *classes: str) -> bool:
     """Whether `value` is of one of a library's classes. It cannot be unless the library has been imported."""
-    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, name) for name in classes))
 
 
 def _is_arrow_text(dtype: Foreign) -> bool:
@@ -146,7 +147,7 @@ def _pandas_reader(series: Foreign) -> Reader:
     if isinstance(dtype, np.dtype):
         return series.to_numpy().__getitem__
     if _is(dtype, "pandas", "CategoricalDtype"):
-        names = np.array([*map(cell_text, _reader(dtype.categories)(slice(None))), None], object)
+        names = _texts(np.array([*map(cell_text, _reader(dtype.categories)(slice(None))), None], object))
         codes = series.cat.codes.to_numpy()
         return lambda rows: names[codes[rows]]
     if _is(dtype, "pandas", "DatetimeTZDtype"):
@@ -195,8 +196,9 @@ def _cells(values: NDArray[np.generic]) -> NDArray[np.generic]:
 
 
 def _texts(values: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Only strings, with "" where a value is missing, so that DuckDB has no type to guess."""
     kinds = set(map(type, values))
-    if kinds <= {str, type(None)}:
+    if kinds <= {str}:
         return np.ascontiguousarray(values)
-    texts = map(str, values) if kinds == {int} else (text and str(text) for text in map(cell_text, values))
+    texts = map(str, values) if kinds == {int} else (str(cell_text(value) or "") for value in values)
     return np.fromiter(texts, object, len(values))

@@ -133,7 +133,7 @@ class Schema:
         return Layout(roles, rules, features, [position for position in range(len(names)) if position not in used])
 
     def _advice(self, names: Sequence[str]) -> str:
-        found = f"found {[name[:40] for name in names[:60]]}"
+        found = f"found {[name[:40] for name in names[:20]]}" + (" and others" if len(names) > 20 else "")
         if not self.required or not set(self.required) <= NAMES.keys():
             return found
         positions = ",".join(f"{role}={position}" for position, role in enumerate(self.required))

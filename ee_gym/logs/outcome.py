@@ -6,7 +6,7 @@ In a log without a `clicked` column every row is a click, which is wrong if anot
 import re
 from typing import NamedTuple
 
-from ee_gym.logs.cells import NO, YES, is_missing
+from ee_gym.logs.cells import NO, YES, has_value
 from ee_gym.logs.header import NAMES, is_row_number, plain
 from ee_gym.logs.parts import TEXT
 from ee_gym.logs.table import Table, listed
@@ -17,7 +17,6 @@ SLACK = 0.05  # the share of rows that may break a pattern, and the chance that 
 MOST_LABELS, MOST_CODES = 50, 12  # the most values that an outcome has, in words and in codes such as 7 or "e7"
 
 DATE = r"^(\w+,? ){0,2}\d{1,4}([-/.]\w{1,3}[-/.]\d|:\d\d|,? \d{4}| [A-Za-z]{3,9},? \d\d)"
-NO_DATE = "^(0000|0001|1899|1900|9999)-|^1970-01-01"  # how databases write that there is none
 NUMBER = "try_cast(translate(value, ',$€£%', '.') AS DOUBLE)"
 KINDS = {
     "empty": "value IS NULL",
@@ -74,10 +73,9 @@ def _judge(table: Table, names: list[str], step: int) -> tuple[dict[str, str], l
         columns = [table.role_positions["user"], table.role_positions["item"], *(table.unused[name] for name in names)]
         table.load("unused", columns, [TEXT] * len(columns), step)
     for index, name in enumerate(names, 2):
-        text = f"trim(v{index})"
         table.db.execute(
             f"""CREATE OR REPLACE TABLE judged AS SELECT DISTINCT v0 AS who, v1 AS what,
-            CASE WHEN NOT {is_missing(text)} AND NOT regexp_matches({text}, '{NO_DATE}') THEN {text} END AS value
+            CASE WHEN {has_value(f"trim(v{index})")} THEN trim(v{index}) END AS value
             FROM unused"""
         )
         profile = _profile(table)
@@ -171,6 +169,7 @@ def _advice(table: Table, name: str, column: Profile) -> str:
         return f"{found} Pass {option('clicked')} if it flags the clicks"
     if column.numbers > (column.rows - column.empty) / 2:
         (middle,) = table.db.execute(f"SELECT quantile_disc(DISTINCT {NUMBER}, 0.51) FROM judged").fetchall()[0]
+        rule = ">0" if values[0] in ("0", "0.0") else f">={middle:g}"
         weight = f"{option('weight')} if it counts clicks"
-        return f"{found} Pass a rule for a click, such as {option('clicked', f'>={middle:g}')}; {weight}"
+        return f"{found} Pass a rule for a click, such as {option('clicked', rule)}; {weight}"
     return f"{found} Pass the values that are clicks, as in {option('clicked', ':' + '|'.join(values[1:3]))}"

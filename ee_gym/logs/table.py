@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
-SLICES, SHORTEST_SLICE = 2, 2**20  # a column is fetched in slices, since an answer takes several times its size
+SLICES, SHORTEST_SLICE = 4, 2**20  # a column is fetched in slices, since an answer takes several times its size
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it

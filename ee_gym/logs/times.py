@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ee_gym.logs.cells import Floats, number_reading
-from ee_gym.logs.parts import MOMENTS, NUMBERS, cause_of, literal
+from ee_gym.logs.parts import MOMENTS, NUMBERS, TEXT, cause_of, literal
 from ee_gym.logs.table import Column, Table
 
 # Two-digit years come first, since %Y would read 24 as the year 24.
@@ -19,7 +19,8 @@ CLOCKS = [clock + zone for zone in ("", "%z", " %z") for clock in ("%H:%M", "%H:
 CLOCKS += ["%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p"]
 
 CLOCK = r"\d{1,2}:\d\d"
-ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC| [A-Z][a-z]+/[-\w/]+)?"  # DuckDB would guess at a zone's abbreviation
+ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC)?"  # with no zone's abbreviation, which DuckDB would guess at
+ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* [A-Z][a-z]+/[-\w/]+"
 YEAR_1000 = -30_610_224_000  # in seconds from 1970
 DAY_IN_MILLISECONDS = 86_400_000  # no time of day is larger, in any usual unit
 
@@ -59,7 +60,9 @@ def _is_small(column: Column) -> bool:
 
 
 def _refuse_gaps(column: Column) -> None:
-    if (row := column.first(f"{column.sql} IS NULL")) is not None:
+    if (
+        row := column.first(f"{column.sql} IS NULL" + (f" OR {column.sql} = ''" if column.type == TEXT else ""))
+    ) is not None:
         raise column.error(row, "give every row a time, or pass columns='time=' to ignore times")
 
 
@@ -85,10 +88,9 @@ def _dates(column: Column, time_format: str | None) -> Floats:
     if time_format is not None:
         values = _formatted(column, str(time_format))
     else:
-        cell = f"{column.sql}::VARCHAR"
-        values = _seconds(
-            column, f"CASE WHEN regexp_full_match({cell}, '{ISO}') THEN try_cast({cell} AS TIMESTAMPTZ) END"
-        )
+        values = _iso(column, ISO)
+        if np.isnan(values).any():  # apart from the others, since DuckDB 1.4 carries a region on to the next row
+            values = np.where(np.isnan(values), _iso(column, ISO_IN_REGION), values)
         if np.isnan(values).any():
             values = np.where(np.isnan(values), _days(column) + _clocks(column), values)
     bad = ~(values >= YEAR_1000)
@@ -99,6 +101,11 @@ def _dates(column: Column, time_format: str | None) -> Floats:
             bad, ABBREVIATION if has_zone else EXPECTED if time_format is None else f"expected {time_format!r}"
         )
     return values
+
+
+def _iso(column: Column, shape: str) -> Floats:
+    cell = f"{column.sql}::VARCHAR"
+    return _seconds(column, f"CASE WHEN regexp_full_match({cell}, '{shape}') THEN try_cast({cell} AS TIMESTAMPTZ) END")
 
 
 def _formatted(column: Column, time_format: str) -> Floats:

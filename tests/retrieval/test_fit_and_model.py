@@ -1,6 +1,7 @@
 import json
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from ee_bench import Model, fit
 from ee_bench.cli import app
 from ee_gym import storage
+from ee_gym.retrieval.dataset import load_dataset
 from ee_gym.retrieval.model import EXPORTS, MANIFEST
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES
 
@@ -90,6 +92,34 @@ def test_three_items_and_a_user_who_clicked_them_all(policy):
     model = fit({"user": ["all", "all", "all", "one"], "item": ["007", "7", "=1+1", "7"]}, policy)
     everything, rest = model.recommend(["all", "one"], k=10)
     assert everything == [] and sorted(rest) == ["007", "=1+1"] and np.isfinite(model.item_vectors).all()
+
+
+def test_ids_match_whether_they_are_floats_integers_or_text():
+    log = pd.DataFrame({"user": [3, 3, 4, 4, 4, None], "item": [1, 2, 1, 2, 5, None]}).dropna()
+    model = fit(log, "uniform")
+    assert model.recommend([3, 3.0, "3", "3.0", np.float32(3)]) == [["5"]] * 5
+    assert len(load_dataset(log, test_log={"user": [3], "item": ["5"]}).test) == 1
+    released = replace(model, user_ids=np.array(["3.0", "4.0"], object))  # as format 1 could hold them
+    assert released.recommend([3, 3.0, "3.0"]) == [["5"]] * 3
+    with pytest.raises(ValueError, match="rounded this id"):
+        model.recommend([1.23457e17], unknown="popular")
+
+
+def test_a_test_log_must_share_users_and_items(grouped_clicks):
+    for side, test in (("item", {"user": ["u1"], "item": [7]}), ("user", {"user": [1], "item": ["007"]})):
+        with pytest.raises(ValueError, match=f"share no {side} with the training log"):
+            load_dataset(grouped_clicks, test_log=test)
+    (note,) = load_dataset(grouped_clicks, test_log={"user": ["u1", "u1", "x"], "item": ["007", "7", "007"]}).notes
+    assert "Of 3 test clicks, 1 are by unknown users" in note and "1 are on unknown items" in note
+
+
+def test_the_command_reads_several_files_by_a_rule_and_says_what_it_ignored(tmp_path):
+    for name, rows in {"a.csv": "Zoë,x,5,web\nZoë,y,1,web\n", "b.csv": "bob,y,4,app\n"}.items():
+        (tmp_path / name).write_text(f"user,item,stars,device\n{rows}", "cp1252")
+    options = ["--out", str(tmp_path / "out"), "--columns", "clicked=stars>=4", "--encoding", "cp1252"]
+    result = CliRunner().invoke(app, ["fit", str(tmp_path / "a.csv"), str(tmp_path / "b.csv"), *options])
+    assert result.output.count("Ignored column: 'device'.") == 1 and "Trained on 2 clicks" in result.output
+    assert Model.load(tmp_path / "out").recommend(["Zoë"]) == [["y"]]
 
 
 def test_a_single_click_still_gives_a_model():
