@@ -1,13 +1,14 @@
 """Read a column as ids, flags or numbers. It is read one way throughout, or refused as ambiguous."""
 
 import difflib
+import re
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
 from ee_gym.logs.ids import LOST_DIGITS, any_lost_digits, as_ids, bare, has_lost_digits
-from ee_gym.logs.parts import NUMBERS
+from ee_gym.logs.parts import NUMBERS, TEXT
 from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
 from ee_gym.logs.table import Column, listed
 
@@ -93,10 +94,10 @@ def _meets(column: Column, rule: Rule) -> Flags:
 
 def numbers(column: Column, advice: str = "") -> Floats:
     """A column of numbers, with NaN where a cell is missing."""
-    value, bad = number_reading(column)
+    values, bad = try_numbers(column)
     if bad is not None:
         raise column.error(bad, f"expected a number{advice}")
-    return column.values(f"coalesce({value}, 'nan'::DOUBLE)")
+    return values
 
 
 def amounts(column: Column, role: str, *, low: float = 0, high: float = checks.MAX_REWARD) -> Floats:
@@ -107,29 +108,34 @@ def amounts(column: Column, role: str, *, low: float = 0, high: float = checks.M
     return values
 
 
-def number_reading(column: Column) -> tuple[str, int | None]:
-    """The SQL for a column's numbers, with whichever decimal mark fits it, and the first row that is not a number."""
-    if column.type in NUMBERS:  # a float32 goes by its digits, so that 0.7 is not less than 0.7
-        return f"{column.sql}::VARCHAR::DOUBLE" if column.type == "FLOAT" else f"{column.sql}::DOUBLE", None
+def try_numbers(column: Column) -> tuple[Floats, int | None]:
+    """A column's numbers, with whichever decimal mark fits it, and the first row that has something else."""
+
+    def read(number: str) -> tuple[Floats, int | None]:
+        values = column.values(f"coalesce({number}, 'nan'::DOUBLE)")
+        if column.type in NUMBERS or not np.isnan(values).any():
+            return values, None
+        return values, column.first(f"CASE WHEN {number} IS NULL THEN NOT {is_missing(column.text)} END")
+
+    if column.type in NUMBERS and column.type != "FLOAT":  # a float32 goes by its digits: 0.7 is not less than 0.7
+        return read(f"{column.sql}::DOUBLE")
     cell = f"{column.sql}::VARCHAR"
+    may_group = column.type == TEXT and column.table.has_semicolons
+    if may_group and column.first(f"contains({cell}, '.')") is None:
+        cell, may_group = f"replace({cell}, ',', '.')", False
+    values, stop = read(f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)")  # 1_2 is not 12
+    unread = "" if stop is None else column.cell(stop) or ""
+    if (stop is None and not may_group) or re.search(r"[^\W\deE]", unread):
+        return values, stop
 
-    def first_unread(reading: str) -> int | None:
-        return column.first(f"CASE WHEN {reading} IS NULL THEN NOT {is_missing(column.text)} END")
-
-    plain = f"(CASE WHEN NOT contains({cell}, '_') THEN try_cast({cell} AS DOUBLE) END)"  # DuckDB reads 1_2 as 12
-    point, comma = _grouped(column.text, ",", "."), _grouped(column.text, ".", ",")
-    stop = first_unread(plain)
-    if stop is None and not column.table.has_semicolons:
-        return plain, None
-    if stop is not None and column.first(f"rowid = {stop} AND {point} IS NULL AND {comma} IS NULL") is not None:
-        return plain, stop
-    if column.table.has_semicolons and column.first(f"contains({cell}, '.')") is None:
-        comma = f"coalesce(try_cast(replace({cell}, ',', '.') AS DOUBLE), {comma})"
-        return comma, first_unread(comma)
-    point_stop, comma_stop = first_unread(point), first_unread(comma)
-    if point_stop is None and comma_stop is None and (row := column.first(f"{point} != {comma}")) is not None:
-        raise column.error(row, "the decimal mark is unclear: remove thousands separators")
-    if point_stop is None or comma_stop is not None and point_stop >= comma_stop:
+    currency = re.search("[$€£¥]", unread)  # only this one, since amounts in two currencies cannot be compared
+    text = f"trim(translate({column.text}, '−{currency[0] if currency else ''}', '-'))"
+    (point, point_stop), (comma, comma_stop) = read(_grouped(text, ",", ".")), read(_grouped(text, ".", ","))
+    if point_stop is None and comma_stop is None:
+        if column.table.has_semicolons and column.first(f"contains({column.text}, '.')") is None:
+            return comma, None
+        column.refuse(np.abs(point - comma) > 0, "the decimal mark is unclear: remove thousands separators")
+    if point_stop is None or (comma_stop is not None and point_stop >= comma_stop):
         return point, point_stop
     return comma, comma_stop
 

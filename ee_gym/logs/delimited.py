@@ -112,22 +112,18 @@ class Delimited(Part):
         import duckdb
 
         width = self.width + SPARE
-        present = (
-            f"len(list_filter([{', '.join(f'c{position}' for position in range(width))}], lambda x: x IS NOT NULL))"
-        )
+        present = f"list_count([{', '.join(f'c{position}' for position in range(width))}])"
         query = f"""SELECT line, {present} FROM ({self._numbered()}) WHERE NOT {_blank(width)} AND {self._ragged()}
             ORDER BY line LIMIT 1"""
         try:
             for line, cells in self.db.execute(query).fetchall():
-                return f"{self.label}, line {line}: {self._quote(line)} has {cells} cells, not {self.width}"
+                return f"{self.label}, line {line}: {self._shown(line)} has {cells} cells, not {self.width}"
         except duckdb.InvalidInputException as error:
             if found := re.search(r"Original Line:\s*(\d+)", str(error)):
-                line = int(found[1])
-                many = "Expected Number of Columns" in str(error)
-                problem = (
-                    f"more than {self.width} cells" if many else "a quote that is not closed at the end of its cell"
-                )
-                return f"{self.label}, line {line}: {self._quote(line)} has {problem}"
+                line, problem = int(found[1]), "a quote that is not closed at the end of its cell"
+                if "Expected Number of Columns" in str(error):
+                    problem = f"more than {self.width} cells"
+                return f"{self.label}, line {line}: {self._shown(line)} has {problem}"
         return None
 
     def _refuse_swallowed_rows(self, keys: Sequence[int]) -> None:
@@ -149,11 +145,11 @@ class Delimited(Part):
         if line is None:
             return
         raise ValueError(
-            f"{self.label}, line {line}: {self._quote(line)} opens a quote that closes on a later line, yet each line "
+            f"{self.label}, line {line}: {self._shown(line)} opens a quote that closes on a later line, yet each line "
             "is a whole row by itself. Remove the stray quotes, or save the log as Parquet"
         )
 
-    def _quote(self, line: int) -> str:
+    def _shown(self, line: int) -> str:
         with self.copy.path.open(encoding="utf-8", newline="\n") as text:
             return repr(next(islice(text, line - 1, None)).rstrip("\n")[:80])
 

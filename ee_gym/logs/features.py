@@ -1,16 +1,17 @@
 """Columns of numbers or text that describe a row, a user or an item."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from ee_gym.logs.cells import MISSING, Floats, Texts, ids, levels, number_reading
+from ee_gym.logs.cells import MISSING, Floats, Texts, ids, levels, try_numbers
 from ee_gym.logs.header import NAMES, OTHER_COLUMNS, Features, Schema
 from ee_gym.logs.parts import FLOATS
 from ee_gym.logs.table import Column, open_table
 
 CODE = r"0\d+|-?\d{16,}"  # digits that a float would change: a postcode, a hash
-MOSTLY = 0.9
+VERSION = r"\d+\.\d+[-.]"  # such as 1.2.3, among others such as 1.2
 
 Feature = Floats | Texts  # NaN or None where a cell is missing
 
@@ -46,16 +47,18 @@ def read_features(
 
 def feature_values(column: Column) -> Feature:
     """Numbers if every cell that is not missing is one, with true and false as 1 and 0. Otherwise text."""
-    value, bad = number_reading(column)
-    has_codes = column.type not in FLOATS and column.first(f"regexp_full_match({column.text}, '{CODE}')") is not None
-    if bad is None and not has_codes:
-        numbers = column.values(f"coalesce({value}, 'nan'::DOUBLE)")
+    numbers, bad = try_numbers(column)
+    has_fractions = bool(np.any(numbers > np.floor(numbers)))
+    may_be_codes = column.type not in FLOATS and not has_fractions
+    if bad is None and not (may_be_codes and column.first(f"regexp_full_match({column.text}, '{CODE}')") is not None):
         column.refuse(np.isinf(numbers), "a feature must be finite")
         return numbers
     codes, cells = levels(column)
     truths = {**dict.fromkeys(MISSING, np.nan), "true": 1.0, "false": 0.0}
     if all(cell.lower() in truths for cell in cells):
         return np.array([truths[cell.lower()] for cell in cells])[codes]
-    if bad is not None and column.values(f"{value} IS NOT NULL").mean() >= MOSTLY:
+    if bad is not None and np.mean(~np.isnan(numbers)) > 0.5:
+        if has_fractions and not re.match(VERSION, column.cell(bad) or ""):
+            raise column.error(bad, "the column is mostly measurements: write a number, or leave the cell empty")
         column.table.remarks.append(f"{column.name!r} is read as text, since row {bad + 1} is {column.cell(bad)!r}.")
     return np.array([cell or None for cell in cells], object)[codes]

@@ -107,8 +107,9 @@ def _regularity(records: list[Record]) -> tuple[int, int]:
 
 def _distance(record: Record, lacking: int, usual_width: int) -> tuple[int, bool, int]:
     """How far a record is from being the header: the columns that it lacks, whether it is like a title, its line."""
-    is_short = len(record.cells) < usual_width if lacking else len(_names(record.cells)) == 1 < usual_width
-    return lacking, is_short or len(record.cells) == 1 and lacking > 0, record.line
+    if lacking:
+        return lacking, len(record.cells) < max(usual_width, 2), record.line
+    return 0, len(_names(record.cells)) == 1 < usual_width, record.line
 
 
 def _numeric(record: Record) -> list[bool]:

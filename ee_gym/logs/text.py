@@ -38,7 +38,7 @@ def decode(source: Path, copy: Path, encoding: str | None, label: str) -> Copy:
         try:
             chunk = text.read(CHUNK).removeprefix("\ufeff")
             if "\0" in chunk:
-                raise ValueError(not_text)
+                raise ValueError(f"{not_text} (it holds a NUL character)")
             while chunk:
                 unbroken = 0 if "\n" in chunk else unbroken + len(chunk)
                 if unbroken > LONGEST_LINE:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ee_gym.logs.cells import Floats, number_reading
+from ee_gym.logs.cells import Floats, try_numbers
 from ee_gym.logs.parts import MOMENTS, NUMBERS, TEXT, cause_of, literal
 from ee_gym.logs.table import Column, Table
 
@@ -18,6 +18,7 @@ SHORT_YEAR_FIRST = [f"%y{mark}%m{mark}%d" for mark in "/-."]
 CLOCKS = [clock + zone for zone in ("", "%z", " %z") for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S.%n")]
 CLOCKS += ["%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p"]
 
+NUMBER = r"[-+]?\d*([,.\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?"
 CLOCK = r"\d{1,2}:\d\d"
 ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC)?"  # with no zone's abbreviation, which DuckDB would guess at
 ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* [A-Z][a-z]+/[-\w/]+"
@@ -38,12 +39,13 @@ def times(table: Table, time_format: str | None) -> Floats | None:
         only = time or date
         return None if only is None else _moments(only, time_format)
     _refuse_gaps(time)
-    if re.match(CLOCK, time.cell(0) or "") or time_format and "%" in time_format and _is_small(time):
+    first = time.cell(0) or ""
+    is_formatted_clock = time_format is not None and re.fullmatch(r"\d{1,6}", first)  # such as 1405
+    if re.match(CLOCK, first) or is_formatted_clock:
         _refuse_gaps(date)
         day = rf"regexp_replace({date.text}, '[ T]00:00:00(\+00)?$', '')"
-        return _dates(
-            Column(table, f"{date.name} {time.name}", f"({day} || ' ' || {time.text})", time.type), time_format
-        )
+        joined = Column(table, f"{date.name} {time.name}", f"({day} || ' ' || {time.text})", TEXT)
+        return _dates(joined, time_format)
     values = _moments(time, time_format)
     if values.max() < DAY_IN_MILLISECONDS and np.any(np.diff(values[np.lexsort((values, _moments(date, None)))]) < 0):
         raise ValueError(
@@ -55,14 +57,9 @@ def times(table: Table, time_format: str | None) -> Floats | None:
     return values
 
 
-def _is_small(column: Column) -> bool:
-    return re.fullmatch(r"\d{1,6}", column.cell(0) or "") is not None
-
-
 def _refuse_gaps(column: Column) -> None:
-    if (
-        row := column.first(f"{column.sql} IS NULL" + (f" OR {column.sql} = ''" if column.type == TEXT else ""))
-    ) is not None:
+    is_gap = f"coalesce({column.sql}, '') = ''" if column.type == TEXT else f"{column.sql} IS NULL"
+    if (row := column.first(is_gap)) is not None:
         raise column.error(row, "give every row a time, or pass columns='time=' to ignore times")
 
 
@@ -70,10 +67,8 @@ def _moments(column: Column, time_format: str | None) -> Floats:
     _refuse_gaps(column)
     if column.type in MOMENTS:
         values = _seconds(column, column.sql)
-    elif time_format is None and (
-        column.type in NUMBERS or re.fullmatch(r"[-+]?[\d,]*\.?\d*(,\d+|[eE][-+]?\d+)?", column.cell(0) or "")
-    ):
-        values = column.values(f"coalesce({number_reading(column)[0]}, 'nan'::DOUBLE)")
+    elif time_format is None and (column.type in NUMBERS or re.fullmatch(NUMBER, column.cell(0) or "")):
+        values = try_numbers(column)[0]
     else:
         return _dates(column, time_format)
     column.refuse(~np.isfinite(values), EXPECTED)
@@ -86,20 +81,16 @@ def _seconds(column: Column, moment: str) -> Floats:
 
 def _dates(column: Column, time_format: str | None) -> Floats:
     if time_format is not None:
-        values = _formatted(column, str(time_format))
-    else:
-        values = _iso(column, ISO)
-        if np.isnan(values).any():  # apart from the others, since DuckDB 1.4 carries a region on to the next row
-            values = np.where(np.isnan(values), _iso(column, ISO_IN_REGION), values)
-        if np.isnan(values).any():
-            values = np.where(np.isnan(values), _days(column) + _clocks(column), values)
+        return _formatted(column, str(time_format))
+    values = _iso(column, ISO)
+    if np.isnan(values).any():  # apart from the others, since DuckDB 1.4 carries a region on to the next row
+        values = np.where(np.isnan(values), _iso(column, ISO_IN_REGION), values)
+    if np.isnan(values).any():
+        values = np.where(np.isnan(values), _days(column) + _clocks(column), values)
     bad = ~(values >= YEAR_1000)
     if bad.any():
-        cell = column.cell(int(bad.argmax())) or ""
-        has_zone = re.search(rf"{CLOCK}.* (?!UTC|GMT)[A-Z]{{3,5}}\b", cell) and time_format is None
-        column.refuse(
-            bad, ABBREVIATION if has_zone else EXPECTED if time_format is None else f"expected {time_format!r}"
-        )
+        has_zone = re.search(rf"{CLOCK}.* (?!UTC|GMT)[A-Z]{{3,5}}\b", column.cell(int(bad.argmax())) or "")
+        column.refuse(bad, ABBREVIATION if has_zone else EXPECTED)
     return values
 
 
@@ -111,24 +102,21 @@ def _iso(column: Column, shape: str) -> Floats:
 def _formatted(column: Column, time_format: str) -> Floats:
     import duckdb
 
-    if (
-        "%Z" in time_format
-        and (row := column.first(f"NOT regexp_matches({column.text}, 'UTC|GMT|[a-z]/[A-Z]')")) is not None
-    ):
-        raise column.error(row, ABBREVIATION)
+    if "%Z" in time_format:
+        column.refuse(column.values(f"NOT regexp_matches({column.sql}::VARCHAR, 'UTC|GMT|[a-z]/[A-Z]')"), ABBREVIATION)
     try:
-        return _seconds(column, f"try_strptime({column.text}, {literal(time_format)})")
+        values = _seconds(column, f"try_strptime({column.text}, {literal(time_format)})")
     except duckdb.Error as error:
         raise ValueError(f"time_format {time_format!r} is not a strptime format: {cause_of(error)}") from None
+    column.refuse(~(values >= YEAR_1000), f"expected a time as {time_format!r}")
+    return values
 
 
 def _clocks(column: Column) -> Floats:
     """The seconds since midnight in UTC, or 0 where a cell gives no time of day."""
     clock = f"regexp_replace(regexp_extract({column.text}, '{CLOCK}.*$'), '( ?UTC| ?GMT|Z)$', '')"
-    moment = (
-        f"try_strptime('1970-01-01 ' || coalesce(nullif({clock}, ''), '0:00'), {[f'%Y-%m-%d {one}' for one in CLOCKS]})"
-    )
-    return _seconds(column, moment)
+    formats = [f"%Y-%m-%d {spelling}" for spelling in CLOCKS]
+    return _seconds(column, f"try_strptime('1970-01-01 ' || coalesce(nullif({clock}, ''), '0:00'), {formats})")
 
 
 def _days(column: Column) -> Floats:

@@ -84,6 +84,9 @@ def test_a_features_kind_follows_from_all_its_values(write):
 def test_one_typo_among_numbers_is_reported():
     read = read_features({"age": [*range(20), "3O"]})
     assert read.keys is None and read.notes == ("'age' is read as text, since row 21 is '3O'.",)
+    with pytest.raises(ValueError, match="row 3: 'price' is '#DIV/0!'.*measurements"):
+        read_features({"price": [1.5, 2, "#DIV/0!"]})
+    assert read_features({"app": ["1.1", "1.10", "1.2.3"]}).features["app"].tolist() == ["1.1", "1.10", "1.2.3"]
 
 
 def test_the_header_of_a_table_with_no_known_name(write):

@@ -1,5 +1,6 @@
 """The `ee-gym` command. Each subcommand has its own file, and imports what it needs only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ app.command("list")(list_all)
 
 def main() -> None:
     """Run the command. Bad input ends it with one line, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log's names may have letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (ValueError, OSError, ImportError, MemoryError) as error:
