@@ -15,6 +15,7 @@ from statistics import median
 import duckdb
 import typer
 
+from ee_gym.logs.parts import literal
 from reporting import print_table
 
 IDS = "'u' || hash(n) % 500000 AS user, 'i' || hash(n, 1) % 50000 AS item"
@@ -23,31 +24,30 @@ CLICKED = "(hash(n, 2) % 20 = 0)::INT AS clicked"
 FULL = f"{IDS}, {CLICKED}, hash(n, 3) % 500 / 100 AS bid, TIMESTAMP '2024-01-01' + to_seconds(n) AS time"
 DESCRIBED = f"{IDS}, 'c' || hash(n) % 500000 % 30 AS country, 'Title, part ' || hash(n, 1) % 50000 AS title"
 
-# name: the file, its columns, and the code that makes the source from its `path`
+PANDAS = "read_log, __import__('pandas').read_parquet(path)"
+
+# name: the file, its columns, and the code for the reader and its source, given the file's `path`
 CASES = {
-    "CSV of user and item": ("pairs.csv", IDS, "path"),
-    "CSV with clicked, bid and time": ("full.csv", FULL, "path"),
-    "CSV with two unused columns and no clicked": ("described.csv", DESCRIBED, "path"),
-    "Parquet with clicked, bid and time": ("full.parquet", FULL, "path"),
-    "pandas, the same": ("full.parquet", FULL, "__import__('pandas').read_parquet(path)"),
-    "pandas, integer ids and clicked": (
-        "int.parquet",
-        f"{NUMBERS}, {CLICKED}",
-        "__import__('pandas').read_parquet(path)",
-    ),
-    "pandas, user and item": ("pairs.parquet", IDS, "__import__('pandas').read_parquet(path)"),
-    "Polars, user and item": ("pairs.parquet", IDS, "__import__('polars').read_parquet(path)"),
+    "CSV: user, item": ("pairs.csv", IDS, "read_log, path"),
+    "CSV: with clicked, bid and time": ("full.csv", FULL, "read_log, path"),
+    "CSV: two unused columns, no clicked": ("described.csv", DESCRIBED, "read_log, path"),
+    "CSV: impressions": ("shown.csv", f"{NUMBERS}, {CLICKED}, 0.25 AS propensity", "read_impressions, path"),
+    "Parquet: with clicked, bid and time": ("full.parquet", FULL, "read_log, path"),
+    "pandas: with clicked, bid and time": ("full.parquet", FULL, PANDAS),
+    "pandas: integer ids, clicked": ("int.parquet", f"{NUMBERS}, {CLICKED}", PANDAS),
+    "pandas: object columns": ("pairs.parquet", IDS, f"{PANDAS}.astype(object)"),
+    "Polars: user, item": ("pairs.parquet", IDS, "read_log, __import__('polars').read_parquet(path)"),
 }
 READ = """
 import json, re, sys, time, duckdb
 from pathlib import Path
-from ee_gym.logs import read_log
+from ee_gym.logs import read_impressions, read_log
 path = sys.argv[1]
-source = {}
+read, source = {}
 wall, cpu = time.perf_counter(), time.process_time()
-read_log(source)
+read(source)
 wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-peak = int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6  # Linux
 print(json.dumps([wall, cpu, peak]))
 """
 
@@ -65,9 +65,7 @@ def table(checkouts: list[Path], rows: int, repeats: int, only: str) -> Iterator
                 continue
             path = Path(folder, file)
             with duckdb.connect() as db:
-                db.execute(
-                    f"COPY (SELECT {columns} FROM range({rows}) numbers(n)) TO '{file}'".replace(file, str(path))
-                )
+                db.execute(f"COPY (SELECT {columns} FROM range({rows}) numbers(n)) TO {literal(str(path))}")
             runs = [[measure(checkout, path, source) for checkout in checkouts] for _ in range(repeats)]
             for checkout, own in zip(checkouts, zip(*runs, strict=True), strict=True):
                 wall, cpu, peak = map(median, zip(*own, strict=True))

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from ee_gym import checks
 from ee_gym.logs.ids import LOST_DIGITS, any_lost_digits, as_ids, bare, has_lost_digits
-from ee_gym.logs.parts import NUMBERS, TEXT
+from ee_gym.logs.parts import NUMBERS, TEXT, Coded
 from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
-from ee_gym.logs.table import Column, listed
+from ee_gym.logs.table import NATURAL_ORDER, Column, listed
 
 YES = ("1,0", "1,00", "true", "t", "yes", "y")
 NO = ("0,0", "0,00", "false", "f", "no", "n")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "-", "?")
 NO_DATE = "^(0000|0001|1899|1900|9999)-|^1970-01-01"  # how databases write that there is none
-NATURAL_ORDER = r"regexp_extract(x, '^\D*'), try_cast(regexp_extract(x, '\d+') AS HUGEINT) NULLS FIRST, x"
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -33,24 +32,26 @@ def has_value(text: str) -> str:
     return f"(NOT {is_missing(text)} AND NOT regexp_matches({text}, '{NO_DATE}'))"
 
 
-def levels(column: Column) -> tuple[NDArray[np.integer], list[str]]:
-    """Each row's position among the column's distinct cells, and those cells by the rule for ids."""
-    codes, cells = column.coded()
+def levels(column: Column) -> Coded:
+    """The column with its distinct cells made into ids, some of which may then be equal."""
+    codes, cells, is_sorted = column.coded()
     names = as_ids(cells)
-    for header in filter(names.__contains__, (column.name, f"\ufeff{column.name}")):
-        for row in np.flatnonzero(codes == names.index(header))[:100].tolist():
+    if column.name in names:
+        for row in np.flatnonzero(codes == names.index(column.name))[:100].tolist():
             if column.table.is_header(row):
                 raise column.error(row, "the row repeats the header: remove it")
-    return codes, names
+    return Coded(codes, names, is_sorted and names == cells)
 
 
 def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:
     """Each row's code, and the ids that the codes stand for, ordered so that "a2" precedes "a10"."""
-    codes, names = levels(column)
+    codes, names, is_sorted = levels(column)
     if not all(names):
         column.refuse(np.array([not name for name in names])[codes], "every row needs an id")
     if any_lost_digits(names):
         column.refuse(np.array(list(map(has_lost_digits, names)))[codes], LOST_DIGITS)
+    if is_sorted:
+        return codes, np.fromiter(names, object, len(names))
     ranks = column.table.evaluate(f"(dense_rank() OVER (ORDER BY {NATURAL_ORDER}) - 1)::INT", names)
     ordered = np.empty(ranks.max() + 1, object)
     ordered[ranks] = names
@@ -78,7 +79,7 @@ def _meets(column: Column, rule: Rule) -> Flags:
         return COMPARISONS[rule.sign](numbers(column), rule.bound)
     if rule.operand == ANY_VALUE and rule.sign != "!=":
         return column.values(has_value(column.text))
-    codes, cells = levels(column)
+    codes, cells, _ = levels(column)
     found, wanted = ([bare(text).casefold() for text in texts] for texts in (cells, rule.values))
     others = sorted(set(found) - set(wanted))
     for value in sorted(set(wanted) - set(found)):

@@ -56,7 +56,7 @@ class Delimited(Part):
             for query in (self._strict_rows(dialect), self._padded_rows(dialect)):
                 try:
                     rows = self._insert_from(query, statement, positions, 1)
-                except duckdb.InvalidInputException as error:
+                except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
                     cause = cause_of(error)
                     continue
                 self.reading, self.dialect = query, dialect
@@ -73,7 +73,7 @@ class Delimited(Part):
         return self.db.execute(query).fetchall()[0][0]
 
     def _strict_rows(self, dialect: Dialect) -> str:
-        """The quick reading, on every thread. It fails on a blank row that is not as wide as the others."""
+        """The quick reading, on every thread. It fails on a blank row of another width, or some quoted line ends."""
         return f"FROM {dialect.strict(self.copy.path, self.width, self.head.skip)} WHERE NOT {_blank(self.width)}"
 
     def _padded_rows(self, dialect: Dialect, excerpt: Path | None = None) -> str:

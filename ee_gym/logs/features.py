@@ -53,7 +53,7 @@ def feature_values(column: Column) -> Feature:
     if bad is None and not (may_be_codes and column.first(f"regexp_full_match({column.text}, '{CODE}')") is not None):
         column.refuse(np.isinf(numbers), "a feature must be finite")
         return numbers
-    codes, cells = levels(column)
+    codes, cells, _ = levels(column)
     truths = {**dict.fromkeys(MISSING, np.nan), "true": 1.0, "false": 0.0}
     if all(cell.lower() in truths for cell in cells):
         return np.array([truths[cell.lower()] for cell in cells])[codes]

@@ -36,13 +36,13 @@ def cell_text(value: object) -> str | None:
         return None
 
 
-def as_ids(texts: Iterable[str | None]) -> list[str]:
+def as_ids(texts: Iterable[str]) -> list[str]:
     """The id of each cell of a column, or "" where it is empty.
 
     Where the column holds only whole numbers, "3.0" is "3": floats were saved as text. Among other ids, such as
     versions, it stays as it is.
     """
-    ids = [text.strip() if text else "" for text in texts]
+    ids = list(map(str.strip, texts))
     if "." in "".join(ids) and all(WHOLE.fullmatch(text) for text in ids if text):
         return [text if has_lost_digits(text) else bare(text) for text in ids]
     return ids

@@ -117,8 +117,10 @@ def _looks_like_outcome(column: Profile, name: str) -> bool:
     def most(count: int) -> bool:
         return count > filled / 2
 
-    if not filled or column.stamps >= (1 - SLACK) * column.rows or most(column.lists):
+    if not filled or most(column.lists):
         return False
+    if column.stamps >= (1 - SLACK) * column.rows:  # unless one of many, such as 0:00:00, stands for none
+        return column.distinct > MOST_CODES and column.commonest > column.rows / 2
     if most(column.phrases) and (most(column.long) or not few):
         return False
     if column.empty > SLACK * column.rows:
@@ -167,6 +169,8 @@ def _advice(table: Table, name: str, column: Profile) -> str:
     )
     if {value.lower().removesuffix(".0") for value in values} <= {"0", "1", *YES, *NO}:
         return f"{found} Pass {option('clicked')} if it flags the clicks"
+    if column.stamps > column.rows / 2:
+        return f"{found} Pass {option('clicked', f'!={values[0]}')} if the rows with another value are the clicks"
     if column.numbers > (column.rows - column.empty) / 2:
         (middle,) = table.db.execute(f"SELECT quantile_disc(DISTINCT {NUMBER}, 0.51) FROM judged").fetchall()[0]
         rule = ">0" if values[0] in ("0", "0.0") else f">={middle:g}"

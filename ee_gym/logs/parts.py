@@ -27,8 +27,9 @@ MOMENTS = {"DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "
 class Coded(NamedTuple):
     """A column as its distinct cells, and each row's position among them."""
 
-    codes: NDArray[np.integer]
-    cells: Sequence[str | None]
+    codes: NDArray[np.int32]
+    cells: list[str]  # "" for a missing one
+    is_sorted: bool = False  # whether they are known to be distinct, and in the order of ids
 
 
 class Part(ABC):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
 SLICES, SHORTEST_SLICE = 4, 2**20  # a column is fetched in slices, since an answer takes several times its size
+NATURAL_ORDER = r"regexp_extract(x, '^\D*'), try_cast(regexp_extract(x, '\d+') AS HUGEINT) NULLS FIRST, x"
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
@@ -59,23 +60,26 @@ class Column:
         slices = [f"{rows} WHERE cells.rowid >= {start} AND cells.rowid < {start + length}" for start in starts]
         return _in_order(self.table.db, slices, self.table.size)
 
-    def distinct(self, expression: str) -> tuple[NDArray[np.int32], Values]:
-        """Each row's position among the distinct values of an expression, and those values. It must not be NULL."""
+    def distinct(self, expression: str, fetched: str = "level::VARCHAR") -> tuple[NDArray[np.int32], Values]:
+        """Each row's position among an expression's distinct values, and those in order. It must not be NULL."""
         db = self.table.db
-        create = f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT {expression} AS level FROM cells"
+        found = f"SELECT level, level::VARCHAR AS x FROM (SELECT DISTINCT {expression} AS level FROM cells)"
+        create = f"CREATE OR REPLACE TABLE levels AS SELECT level FROM ({found}) ORDER BY {NATURAL_ORDER}"
         (count,) = db.execute(create).fetchall()[0]
         codes = self.values("levels.rowid::INT", f"JOIN levels ON {expression} = level")
-        return codes, _in_order(db, ["SELECT rowid::INT AS row, level AS value FROM levels"], count)
+        values = _in_order(db, [f"SELECT rowid::INT AS row, {fetched} AS value FROM levels"], count)
+        db.execute("DROP TABLE levels")
+        return codes, values
 
     def coded(self) -> Coded:
         if self.type in FLOATS:
-            codes, values = self.distinct(f"coalesce({self.sql}, 'nan'::{self.type})")
-            return Coded(codes, list(map(cell_text, values)))
+            codes, values = self.distinct(f"coalesce({self.sql}, 'nan'::{self.type})", "level")
+            return Coded(codes, [cell_text(value) or "" for value in values])
         if self.type in NUMBERS and self.first(f"{self.sql} IS NULL") is None:  # integers are quicker to compare
-            codes, values = self.distinct(self.sql)
-            return Coded(codes, list(map(cell_text, values.tolist())))
-        codes, values = self.distinct(f"coalesce({self.sql}::VARCHAR, '')")
-        return Coded(codes, values.tolist())
+            codes, texts = self.distinct(self.sql)
+        else:
+            codes, texts = self.distinct(f"coalesce({self.sql}::VARCHAR, '')")
+        return Coded(codes, texts.tolist(), is_sorted=True)
 
     def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
         """Raise a ValueError that names the first row flagged as bad, if there is one, and its cell."""
@@ -95,7 +99,7 @@ class CodedColumn(Column):
     given: Coded
 
     def cell(self, row: int) -> str | None:
-        return (self.given.cells[self.given.codes[row]] or "").strip() or None
+        return self.given.cells[self.given.codes[row]].strip() or None
 
     def coded(self) -> Coded:
         return self.given
@@ -224,11 +228,16 @@ def open_table(source: object, schema: Schema, encoding: str | None) -> Iterator
         config |= {"autoinstall_known_extensions": False, "threads": min(4, os.cpu_count() or 1)}
         with duckdb.connect(config=config) as db:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            if len(paths) == len(given):
-                parts = open_files(db, paths, Path(folder), schema, encoding)
-            else:
-                parts = [open_frame(db, source)]
-            yield Table(db, parts, schema)
+            try:
+                if len(paths) == len(given):
+                    parts = open_files(db, paths, Path(folder), schema, encoding)
+                else:
+                    parts = [open_frame(db, source)]
+                yield Table(db, parts, schema)
+            except RuntimeError as error:
+                if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C during a query
+                    raise error.__cause__ from None
+                raise
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """Decode a text file into a copy that DuckDB can read."""
 
 import bz2
-import codecs
 import gzip
 import lzma
 import zlib
@@ -27,7 +26,7 @@ class Copy(NamedTuple):
 def decode(source: Path, copy: Path, encoding: str | None, label: str) -> Copy:
     encoding = "utf-8" if encoding is None else str(encoding)
     try:
-        codecs.lookup(encoding)
+        "a".encode(encoding)
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}: give a Python codec, such as 'cp1252' or 'utf-16'") from None
     advice = "pass its encoding, as in encoding='cp1252' or 'utf-16', or save it as UTF-8 CSV or Parquet"

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ee_gym.logs import parts, read_impressions, read_log
+from ee_gym.logs import dialect, parts, read_impressions, read_log
 
 CLEAN = """user,item,clicked,bid,time
 Zoë,007,1,0.4,2024-01-02 10:00:00
@@ -210,6 +210,14 @@ def test_file_order_survives_a_parallel_read(write):
     path = write("item,click,pad\n" + "".join(f"{item},{item % 2},{'x' * 50}\n" for item in items))
     log = read_impressions(path)
     assert np.array_equal(log.items, items) and np.array_equal(log.clicked, items % 2)
+
+
+def test_many_quoted_line_ends_survive_a_parallel_read(write, monkeypatch):
+    monkeypatch.setattr(dialect, "LONGEST_LINE", 100)  # each thread then starts every 400 bytes, often inside a quote
+    items = np.random.default_rng(0).choice(["a", 'x\n"y",z\n"w', '1,2\n,"\n3', "b\nc"], 3000).tolist()
+    text = "".join('u,"{}"\n'.format(item.replace('"', '""')) for item in items)
+    log = read_log(write(f"user,item\n{text}"))
+    assert log.item_ids[log.items].tolist() == items
 
 
 def test_a_log_past_the_limit_is_refused(write, monkeypatch):

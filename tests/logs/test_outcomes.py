@@ -31,6 +31,7 @@ OUTCOMES = {
     "transactionid": pd.Series(np.arange(ROWS)).where(CLICK),
     "landing_url": pd.Series([f"https://shop.example/landing/page?from={n}" for n in range(ROWS)]).where(CLICK),
     "dwell": rng.exponential(40, ROWS).round() * CLICK,
+    "watched": [f"0:{n % 60:02}:{n % 59:02}" for n in EPOCH * CLICK],
     "watch_ratio": rng.random(ROWS),
     "play_count": rng.geometric(0.05, ROWS),
 }
