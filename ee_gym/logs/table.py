@@ -235,8 +235,8 @@ def open_table(source: object, schema: Schema, encoding: str | None) -> Iterator
                     parts = [open_frame(db, source)]
                 yield Table(db, parts, schema)
             except RuntimeError as error:
-                if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C during a query
-                    raise error.__cause__ from None
+                if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C during a query
+                    raise KeyboardInterrupt from None
                 raise
 
 
