@@ -1,6 +1,6 @@
 """One reader for click logs, impression logs and feature tables, from files or data frames.
 
-files, frames -> parts -> header -> table -> cells, times, outcome -> clicks, impressions, features
+files, frames -> parts -> header -> table, column -> cells, times, outcome -> clicks, impressions, features
 """
 
 from ee_gym.logs.clicks import ClickLog, read_log

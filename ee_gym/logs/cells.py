@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
+from ee_gym.logs.column import NATURAL_ORDER, Column
 from ee_gym.logs.ids import LOST_DIGITS, any_lost_digits, as_ids, bare, has_lost_digits
 from ee_gym.logs.parts import NUMBERS, TEXT, Coded
 from ee_gym.logs.rules import ANY_VALUE, COMPARISONS, Rule
-from ee_gym.logs.table import NATURAL_ORDER, Column, listed
+from ee_gym.logs.table import listed
 
 YES = ("1,0", "1,00", "true", "t", "yes", "y")
 NO = ("0,0", "0,00", "false", "f", "no", "n")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ee_gym.logs.cells import MISSING, Floats, Texts, ids, levels, try_numbers
+from ee_gym.logs.column import Column
 from ee_gym.logs.header import NAMES, OTHER_COLUMNS, Features, Schema
 from ee_gym.logs.parts import FLOATS
-from ee_gym.logs.table import Column, open_table
+from ee_gym.logs.table import open_table
 
 CODE = r"0\d+|-?\d{16,}"  # digits that a float would change: a postcode, a hash
 VERSION = r"\d+\.\d+[-.]"  # such as 1.2.3, among others such as 1.2

@@ -2,11 +2,9 @@
 
 import errno
 import glob
-import json
 import os
 import re
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -14,8 +12,10 @@ from urllib.parse import unquote
 from ee_gym.logs.delimited import Delimited
 from ee_gym.logs.head import find_head
 from ee_gym.logs.header import Schema, plain
-from ee_gym.logs.parts import MOMENTS, NESTED, NUMBERS, TEXT, Part, cause_of, check_size, literal
-from ee_gym.logs.text import OPENERS, Copy, decode
+from ee_gym.logs.json_lines import JsonLines
+from ee_gym.logs.parquet import Parquet
+from ee_gym.logs.parts import Part, cause_of, check_size
+from ee_gym.logs.text import OPENERS, decode
 from ee_gym.storage import PathLike
 
 if TYPE_CHECKING:
@@ -131,57 +131,3 @@ def _open(
         return lines if lines.names else None
     head = find_head(db, copy.path, schema, label, list(_partitions(path)))
     return Delimited(db, label, copy, head) if head else None
-
-
-class Parquet(Part):
-    def __init__(self, db: "DuckDBPyConnection", label: str, path: Path) -> None:
-        self.table = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
-        described = db.execute(f"DESCRIBE FROM {self.table}").fetchall()
-        (size,) = db.execute(f"SELECT count(*) FROM {self.table}").fetchall()[0]
-        super().__init__(db, label, [column[0] for column in described], size)
-        self.types = [column[1] for column in described]
-
-    def type_of(self, position: int) -> str:
-        declared = self.types[position]
-        if declared.endswith("]") or declared.startswith(("STRUCT", "MAP", "UNION")):
-            return NESTED
-        return declared if declared in NUMBERS | MOMENTS else TEXT
-
-    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
-        names = ", ".join(f"c{position}" for position in range(len(self.names)))
-        self._insert_from(f"FROM {self.table} AS file({names})", statement, positions, step)
-
-
-class JsonLines(Part):
-    """An object on each line. The columns are the keys of all the lines, and a key that a line lacks is empty."""
-
-    def __init__(self, db: "DuckDBPyConnection", label: str, copy: Copy) -> None:
-        self.path = copy.path
-        self.table = f"""read_ndjson_objects({literal(glob.escape(str(copy.path)))}, ignore_errors = true,
-            hive_partitioning = false) WITH ORDINALITY AS file(json, number)"""
-        shapes = f"SELECT json_structure(json) AS shape, min(number) AS first FROM {self.table} GROUP BY 1 ORDER BY 2"
-        self.nested: dict[str, bool] = {}
-        for shape, number in db.execute(shapes).fetchall():
-            fields = json.loads(shape or "null")
-            if not isinstance(fields, dict):
-                raise ValueError(
-                    f"{label}, line {self.line_of(number - 1)}: JSON Lines has one whole object on each line"
-                )
-            for name, kind in fields.items():
-                self.nested[name] = self.nested.get(name, False) or not isinstance(kind, str)
-            check_size(label, columns=len(self.nested))
-        super().__init__(db, label, list(self.nested), copy.lines)
-
-    def type_of(self, position: int) -> str:
-        return NESTED if self.nested[self.names[position]] else TEXT
-
-    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
-        keys = (self.names[position].replace("~", "~0").replace("/", "~1") for position in positions)
-        pointers = ", ".join(literal(f"/{key}") for key in keys)
-        cells = ", ".join(f"cells[{place}] AS c{position}" for place, position in enumerate(positions, 1))
-        values = f"SELECT json_extract_string(json, [{pointers}]::VARCHAR[]) AS cells FROM {self.table}"
-        self._insert_from(f"SELECT {cells or 0} FROM ({values})", statement, positions, step)
-
-    def line_of(self, row: int) -> int:
-        with self.path.open("rb") as file:
-            return next(islice((number for number, line in enumerate(file, 1) if line.strip()), row, None))

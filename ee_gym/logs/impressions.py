@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ee_gym import checks
 from ee_gym.logs.cells import Flags, Floats, Texts, amounts, ids, numbers
+from ee_gym.logs.column import Column
 from ee_gym.logs.events import shown_and_clicked, weights
 from ee_gym.logs.features import Feature, feature_values
 from ee_gym.logs.header import Columns, Features, Schema
-from ee_gym.logs.table import Column, Table, open_table
+from ee_gym.logs.table import Table, open_table
 
 ROLES = ("clicked", "reward", "shown", "propensity", "position", "weight")
 MAX_POSITION = 10**6

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from ee_gym.logs.cells import Floats, try_numbers
+from ee_gym.logs.column import Column
 from ee_gym.logs.parts import MOMENTS, NUMBERS, TEXT, cause_of, literal
-from ee_gym.logs.table import Column, Table
+from ee_gym.logs.table import Table
 
 # Two-digit years come first, since %Y would read 24 as the year 24.
 NAMED_MONTHS = ("%d-%b-", "%d/%b/", "%d %b ", "%d %B ", "%b %d, ", "%B %d, ", "%b %d ", "%B %d ", "%a, %d %b ")

@@ -1,0 +1,30 @@
+"""The rows of a Parquet file."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ee_gym.logs.parts import MOMENTS, NESTED, NUMBERS, TEXT, Part, literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+class Parquet(Part):
+    def __init__(self, db: "DuckDBPyConnection", label: str, path: Path) -> None:
+        self.table = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
+        described = db.execute(f"DESCRIBE FROM {self.table}").fetchall()
+        (size,) = db.execute(f"SELECT count(*) FROM {self.table}").fetchall()[0]
+        super().__init__(db, label, [column[0] for column in described], size)
+        self.types = [column[1] for column in described]
+
+    def type_of(self, position: int) -> str:
+        declared = self.types[position]
+        if declared.endswith("]") or declared.startswith(("STRUCT", "MAP", "UNION")):
+            return NESTED
+        return declared if declared in NUMBERS | MOMENTS else TEXT
+
+    def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
+        names = ", ".join(f"c{position}" for position in range(len(self.names)))
+        self._insert_from(f"FROM {self.table} AS file({names})", statement, positions, step)
