@@ -1,17 +1,16 @@
 """A trained retrieval model: its embeddings, its recommendations and its files."""
 
-import contextlib
 import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ee_gym import checks, storage
+from ee_gym.logs.ids import IdIndex, cell_text
 from ee_gym.retrieval.lists import UserItems, user_items
 from ee_gym.retrieval.ranking import top_items
 from ee_gym.retrieval.towers import Towers, towers_of
@@ -19,6 +18,7 @@ from ee_gym.retrieval.towers import Towers, towers_of
 FORMAT_VERSION = 1
 EXPORTS = ("user_vectors.npy", "item_vectors.npy", "user_ids.json", "item_ids.json")
 MANIFEST = "model.npz"
+FILES = (MANIFEST, *EXPORTS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,10 +47,10 @@ class Model:
         return np.column_stack([self.towers.items[:, : self.dim], self.towers.bias])
 
     @cached_property
-    def _user_codes(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.user_ids.tolist())}
+    def _users(self) -> IdIndex:
+        return IdIndex(self.user_ids.tolist())
 
-    def recommend(self, users: Iterable[Any], k: int = 20, unknown: str = "error") -> list[list[str]]:
+    def recommend(self, users: Iterable[object], k: int = 20, unknown: str = "error") -> list[list[str]]:
         """For each user, the ids of the best `k` items that they have not clicked, best first.
 
         A user who is not in the log is an error or, with `unknown="popular"`, gets the items of highest bias.
@@ -58,8 +58,8 @@ class Model:
         if isinstance(users, str) or not isinstance(users, Iterable):
             raise ValueError(f"users must be a list of ids, such as [{users!r}]")
         checks.choice("value of unknown", unknown, ("error", "popular"))
-        k, names = min(checks.integer("k", k), len(self.item_ids)), [str(user).strip() for user in users]
-        codes = np.array([self._user_codes.get(name, -1) for name in names], np.int32)
+        k, names = min(checks.integer("k", k), len(self.item_ids)), [cell_text(user) for user in users]
+        codes = self._users.codes(names)
         known, top = codes >= 0, checks.zeros((len(names), k), np.int32)
         if not known.all():
             if unknown == "error":
@@ -69,30 +69,25 @@ class Model:
         return [self.item_ids[row[row >= 0]].tolist() for row in top]
 
     def save(self, folder: storage.PathLike) -> None:
-        """Write EXPORTS and MANIFEST. No earlier file is replaced until all the new ones are complete."""
-        with contextlib.ExitStack() as stack:
-            files = {name: stack.enter_context(storage.replacing(Path(folder) / name)) for name in (MANIFEST, *EXPORTS)}
+        """Write FILES into `folder`. Whenever this is interrupted, the folder opens as the old model or the new."""
+        with storage.replacing_together(folder, FILES) as scratch:
             for name in EXPORTS:
                 values = getattr(self, Path(name).stem)
                 if name.endswith(".npy"):
-                    np.save(files[name], values)
+                    np.save(scratch / name, values)
                 else:
-                    files[name].write_text(json.dumps(values.tolist(), indent=0), "ascii")
-            digests = {name: _digest(files[name]) for name in EXPORTS}
+                    (scratch / name).write_text(json.dumps(values.tolist(), indent=0), "ascii")
+            digests = {name: _digest(scratch / name) for name in EXPORTS}
             settings = {"schedule": self.schedule, "notes": self.notes, "sha256": digests}
             clicks = {"click_starts": self.clicks.starts, "click_items": self.clicks.items}
-            storage.save(files[MANIFEST], "model", FORMAT_VERSION, settings, clicks)
+            storage.save(scratch / MANIFEST, "model", FORMAT_VERSION, settings, clicks)
 
     @classmethod
     def load(cls, folder: storage.PathLike) -> "Model":
         """The model that `save` or `ee-gym fit` wrote to `folder`."""
-        settings, arrays, _ = storage.load(Path(folder) / MANIFEST, "model", FORMAT_VERSION)
-        paths = [Path(folder) / name for name in EXPORTS]
-        for path in paths:
-            if _digest(path) != settings["sha256"][path.name]:
-                raise ValueError(f"{path} is damaged, cut short or from another model than {MANIFEST}")
-        users, items = (np.load(path, allow_pickle=False) for path in paths[:2])
-        user_ids, item_ids = (np.array(json.loads(path.read_bytes()), object) for path in paths[2:])
+        manifest, *paths = storage.latest(folder, FILES)
+        settings, arrays, _ = storage.load(manifest, "model", FORMAT_VERSION)
+        users, items, user_ids, item_ids = (_read_export(path, settings["sha256"][path.name]) for path in paths)
         clickers = np.arange(len(users)).repeat(np.diff(arrays["click_starts"]))
         return cls(
             user_ids,
@@ -108,3 +103,11 @@ class Model:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_export(path: Path, digest: str) -> np.ndarray:
+    with path.open("rb") as file:  # opened once, so that what is read is what was checked, even during a save
+        if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+            raise ValueError(f"{path} is damaged, cut short or from another model than {MANIFEST}")
+        file.seek(0)
+        return np.load(file, allow_pickle=False) if path.suffix == ".npy" else np.array(json.load(file), object)
