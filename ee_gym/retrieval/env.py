@@ -11,6 +11,7 @@ import numpy as np
 
 from ee_gym import checks
 from ee_gym.env import Info, Observation, SeededEnv
+from ee_gym.logs.header import Columns
 from ee_gym.retrieval.dataset import Dataset, load_dataset, world_dataset
 from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe, parse_recipes
@@ -21,7 +22,7 @@ from ee_gym.retrieval.world import World
 from ee_gym.task import Task
 
 HORIZON, LONGEST_DEFAULT, MAX_HORIZON = 100, 1000, 10**7
-READING = ("columns", "time_format", "test_log", "split_seed")  # the options that say how a log becomes a Dataset
+READING = ("columns", "time_format", "encoding", "test_log", "split_seed")  # how a log becomes a Dataset
 
 
 class NegativeSamplingEnv(SeededEnv):
@@ -41,9 +42,10 @@ class NegativeSamplingEnv(SeededEnv):
     world, the expected revenue of the top `k` as a share of the ideal. The last step adds "metrics".
 
     Args:
-        log: a path or a data frame. Without one, each reset generates a world.
-        columns: the log's own column names, as {"user": "visitor"} or "user=visitor".
+        log: any source that `read_log` takes. Without one, each reset generates a world.
+        columns: the log's own column names, as {"user": "visitor"} or "user=visitor,clicked=rating>=4".
         time_format: a strptime format, for dates that are ambiguous or unusual.
+        encoding: that of text files which are not UTF-8.
         test_log: test clicks of your own, in place of a tenth of the log's.
         split_seed: seeds the split of a log without times.
         recipes: names such as "piecewise+nce", or `Recipe`s. By default, all that the log supports.
@@ -57,10 +59,10 @@ class NegativeSamplingEnv(SeededEnv):
 
     def __init__(
         self,
-        log: Any = None,
-        columns: dict[str, str | None] | str | None = None,
+        log: object = None,
+        columns: Columns = None,
         time_format: str | None = None,
-        test_log: Any = None,
+        test_log: object = None,
         split_seed: int = 0,
         recipes: Sequence[str | Recipe] | str | None = None,
         horizon: int | None = None,
@@ -75,6 +77,7 @@ class NegativeSamplingEnv(SeededEnv):
         click_rate: float = World.click_rate,
         regret: bool = True,
         render_mode: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         self.render_mode, self.regret = render_mode, bool(regret)
         self.training = Training(dim, epochs, learning_rate, weight_decay, k)
@@ -83,7 +86,7 @@ class NegativeSamplingEnv(SeededEnv):
         horizon = None if horizon is None else checks.integer("horizon", horizon, 1, MAX_HORIZON)
         if log is not None and self.world != World():
             raise ValueError("n_users, n_items, n_impressions and click_rate describe a synthetic world, not a log")
-        reading = dict(zip(READING, (columns, time_format, test_log, split_seed), strict=True))
+        reading = dict(zip(READING, (columns, time_format, encoding, test_log, split_seed), strict=True))
         self.data: Dataset | None = self.prepare({"log": log, "recipes": wanted, **reading})["log"]
         self.methods, notes = supported(wanted, self.data.rows) if self.data else (wanted, ())
         notes += self.data.notes if self.data else ()

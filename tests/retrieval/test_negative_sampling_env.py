@@ -193,3 +193,9 @@ def test_rank_reward_ranks_each_gain_among_the_last_few():
         windows = [gains[max(0, step - 3) : step + 1] for step in range(len(gains))]
         assert ranks == [(sorted(window).index(window[-1]) + 0.5) / len(window) for window in windows]
         assert [info["raw_reward"] for info in infos] == gains
+
+
+def test_a_log_in_another_encoding_and_its_notes_reach_the_environment(grouped_clicks, tmp_path):
+    grouped_clicks.assign(café="web").to_csv(tmp_path / "log.csv", index=False, encoding="cp1252")
+    env = gym.make("NegativeSampling-v0", log=tmp_path / "log.csv", encoding="cp1252")
+    assert "Ignored column: 'café'." in env.unwrapped.data.notes
