@@ -3,6 +3,7 @@
 import contextlib
 import math
 import numbers
+import weakref
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -19,24 +20,19 @@ AnyEnv: TypeAlias = Env | vector.VectorEnv
 Wrapper: TypeAlias = gym.Wrapper[Any, Any, Any, Any] | vector.VectorWrapper
 TaskLike: TypeAlias = AnyEnv | Task | int
 
-# Gymnasium's wrappers by name, as some are missing from older versions, or import JAX or torch.
+# Wrappers of these libraries go by name, as some are missing from older versions, or import JAX or torch.
+_LIBRARIES = ("gymnasium.", "stable_baselines3.")
 _KEEP_REWARDS = {
-    *(
-        "OrderEnforcing",
-        "PassiveEnvChecker",
-        "TimeLimit",
-        "Autoreset",
-        "RecordEpisodeStatistics",
-        "DictInfoToList",
-        "ArrayConversion",
-    ),
-    *("FrameStackObservation", "ObservationWrapper", "VectorObservationWrapper"),
-    *("ActionWrapper", "VectorActionWrapper"),
-    *("RenderCollection", "RecordVideo", "HumanRendering", "AddWhiteNoise", "ObstructView"),
-}
+    "OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "Autoreset", "RecordEpisodeStatistics", "DictInfoToList",
+    "ArrayConversion", "FrameStackObservation", "ObservationWrapper", "VectorObservationWrapper", "ActionWrapper",
+    "VectorActionWrapper", "RenderCollection", "RecordVideo", "HumanRendering", "AddWhiteNoise", "ObstructView",
+    "Monitor",
+}  # fmt: skip
 _REPEAT_ACTIONS = {"RepeatAction", "MaxAndSkipObservation", "AtariPreprocessing"}
 _RESCALE_REWARDS = _REPEAT_ACTIONS | {"RewardWrapper", "VectorRewardWrapper"}
 _CHANGE_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "MaxAndSkipObservation"}
+_KEEP_VALUES = {"FlattenObservation", "DtypeObservation"}  # of an observation that keeps its shape
+_ASYNC_TASKS: weakref.WeakKeyDictionary[vector.AsyncVectorEnv, Task] = weakref.WeakKeyDictionary()
 _CHANGE_ACTIONS = {"ActionWrapper", "VectorActionWrapper"}
 
 
@@ -72,9 +68,17 @@ def _described(env: object) -> Task:
     if isinstance(env, vector.SyncVectorEnv):
         return _in_common(map(_described, env.envs), env.num_envs)
     if isinstance(env, vector.AsyncVectorEnv):  # its copies are in other processes, so make them again
-        return _in_common(map(_describe_and_close, (make() for make in dict.fromkeys(env.env_fns))), env.num_envs)
+        if env not in _ASYNC_TASKS:
+            copies = (make() for make in dict.fromkeys(env.env_fns))
+            _ASYNC_TASKS[env] = _in_common(map(_describe_and_close, copies), env.num_envs)
+        return _ASYNC_TASKS[env]
     declared = getattr(env, "task", None)
-    return declared if isinstance(declared, Task) else _from_spaces(env)
+    if not isinstance(declared, Task):
+        return _from_spaces(env)
+    if declared.observation is None:  # a user's, who need not repeat what the spaces say
+        seen = _from_spaces(env)
+        return replace(declared, copies=seen.copies, observation="other", observation_shape=seen.observation_shape)
+    return declared
 
 
 def _describe_and_close(env: Env) -> Task:
@@ -111,24 +115,39 @@ def observing(task: Task, space: gym.Space[Any] | None) -> Task:
 def _through(wrapper: Wrapper, task: Task) -> Task:
     if isinstance(wrapper, Presenting):
         return wrapper.present(task)
-    known = {base.__name__ for base in type(wrapper).__mro__ if base.__module__.startswith("gymnasium.")}
-    (observations, actions), (inner_observations, inner_actions) = _spaces(wrapper), _spaces(wrapper.env)
-    if known & _CHANGE_OBSERVATIONS or observations is not inner_observations and observations != inner_observations:
-        task = observing(task, observations)
-    if known & _CHANGE_ACTIONS and "StickyAction" not in known or actions != inner_actions:
-        _refuse_turnover(wrapper, task, "numbers the arms anew")
-        task = replace(task, n_arms=_arms(actions), action_names=(), details={})
-    if known & _REPEAT_ACTIONS:
-        _refuse_turnover(wrapper, task, "drops the info of some steps")
-        task = replace(task, horizon=None, has_regret=False)
+    known = {base.__name__ for base in type(wrapper).__mro__ if base.__module__.startswith(_LIBRARIES)}
+    own_step = not type(wrapper).step.__module__.startswith(_LIBRARIES)
+    task = _after_observations(wrapper, known, task)
+    task = _after_actions(wrapper, known, task)
     if isinstance(wrapper, wrappers.TimeLimit):
         task = replace(task, horizon=min(wrapper._max_episode_steps, task.horizon or checks.MAX_HORIZON))
-    if hasattr(wrapper, "horizon"):
-        task = replace(task, horizon=wrapper.horizon)
-    return _paying(task, known, own_step=not type(wrapper).step.__module__.startswith("gymnasium."))
+    if own_step or task.horizon is None:
+        task = replace(task, horizon=getattr(wrapper, "horizon", task.horizon))
+    if known & _RESCALE_REWARDS and task.has_regret:
+        task = replace(task, notes=(*task.notes, f"Regret is that of the rewards beneath {type(wrapper).__name__}."))
+    return _after_rewards(known, own_step, task)
 
 
-def _paying(task: Task, known: set[str], own_step: bool) -> Task:
+def _after_observations(wrapper: Wrapper, known: set[str], task: Task) -> Task:
+    space, inner = _spaces(wrapper)[0], _spaces(wrapper.env)[0]
+    if known & _KEEP_VALUES and isinstance(space, Box) and space.shape == task.observation_shape:
+        return task
+    unchanged = not known & _CHANGE_OBSERVATIONS and (space is inner or space == inner)
+    return task if unchanged else observing(task, space)
+
+
+def _after_actions(wrapper: Wrapper, known: set[str], task: Task) -> Task:
+    space, inner = _spaces(wrapper)[1], _spaces(wrapper.env)[1]
+    if space != inner or (known & _CHANGE_ACTIONS and "StickyAction" not in known):
+        _refuse_turnover(wrapper, task, "may number the arms anew")
+        return replace(task, n_arms=_arms(space), action_names=(), details={})
+    if known & _REPEAT_ACTIONS:
+        _refuse_turnover(wrapper, task, "drops the info of some steps")
+        return replace(task, horizon=None, has_regret=False)
+    return task
+
+
+def _after_rewards(known: set[str], own_step: bool, task: Task) -> Task:
     """What is left of the knowledge of rewards. Clicks that may have changed are checked as they arrive."""
     if "NormalizeReward" in known:
         return replace(task, reward_kind="normalised", noise=None)
@@ -142,7 +161,10 @@ def _paying(task: Task, known: set[str], own_step: bool) -> Task:
 
 def _refuse_turnover(wrapper: Wrapper, task: Task, reason: str) -> None:
     if task.has_turnover:
-        raise ValueError(f"{type(wrapper).__name__} {reason}, so info['replaced'] cannot say which arms to forget")
+        raise ValueError(
+            f"{type(wrapper).__name__} {reason}, so info['replaced'] cannot say which arms to forget. "
+            "If it can, give the wrapper a method present(task) that returns the task"
+        )
 
 
 def _in_common(tasks: Iterable[Task], copies: int) -> Task:

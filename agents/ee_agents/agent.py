@@ -1,5 +1,6 @@
 """The interface that every agent shares, and its registry of names."""
 
+import copy
 import functools
 import inspect
 import os
@@ -8,20 +9,20 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ee_agents import migrations
+from ee_agents import saving
 from ee_agents.clock import Clock
+from ee_agents.file_format import SavedAgent
 from ee_agents.lock import Lock
-from ee_agents.parameters import Parameter, keywords, named_arguments
-from ee_agents.saving import FORMAT_VERSION, SavedAgent
+from ee_agents.parameters import Parameter, keywords, like, named_arguments
 from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Ints, Mask
 from ee_gym.compiler.fingerprint import is_users
-from ee_gym.compiler.structs import Constant, Pinning, is_number
+from ee_gym.compiler.structs import Pinning, is_number
 from ee_gym.describing import TaskLike, task_of
 from ee_gym.state import State, Stateful
 
@@ -82,13 +83,13 @@ class Agent(Pinning, Stateful, metaclass=_Building):
             task = replace(task, copies=len(seed))  # type: ignore[arg-type]
         self.task, self.n_arms, self.lanes = task, task.n_arms, task.copies or 1
         self._declared = State(self.lanes, "F")
-        self._clock = Clock(self._declared, seed)
+        self._clock = Clock(self, seed)
         self._one_at_a_time = Lock()
 
     def _finish(self, arguments: dict[str, object]) -> None:
         if "_declared" not in vars(self):
             raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__(env, seed)")
-        self.apply_parameters()
+        self._after_change()
         self._declared.seal(self)
         self._arguments, _ALIVE[id(self)] = arguments, self
 
@@ -143,6 +144,10 @@ class Agent(Pinning, Stateful, metaclass=_Building):
             settable = not parameter.fixed
         elif name in vars(self):
             settable = is_users(kind) and not self._declared.find(present)
+        elif (
+            not is_users(kind) and name not in keywords(kind) and any(name in keywords(one) for one in AGENTS.values())
+        ):
+            raise AttributeError(f"{self.name} has no parameter {name}")
         else:
             settable = name not in keywords(kind)
         if not settable:
@@ -152,8 +157,11 @@ class Agent(Pinning, Stateful, metaclass=_Building):
             if name in arguments:
                 arguments[name] = value
         else:
-            super().__setattr__(name, _like(present, value))
-        self._arguments = None  # so that `apply_parameters` sets attributes as `__init__` does
+            super().__setattr__(name, like(present, value))
+        self._after_change()
+
+    def _after_change(self) -> None:
+        arguments, self._arguments = self._arguments, None  # so that attributes are set as in `__init__`
         try:
             self.apply_parameters()
         finally:
@@ -165,8 +173,13 @@ class Agent(Pinning, Stateful, metaclass=_Building):
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in super().__getstate__().items() if name != "_one_at_a_time"}
 
+    def __copy__(self) -> Self:
+        """Two agents cannot share their state, so every copy is deep."""
+        with self._one_at_a_time:
+            return copy.deepcopy(self)
+
     def __setstate__(self, attributes: dict[str, object]) -> None:
-        vars(self).update(attributes)
+        super().__setstate__(attributes)
         self._part_from_original()
 
     def _part_from_original(self) -> None:
@@ -184,52 +197,23 @@ class Agent(Pinning, Stateful, metaclass=_Building):
     def _saved_parameters(self) -> dict[str, object]:
         return dict(self._arguments or {})
 
-    def _users_numbers(self) -> dict[str, Any]:
-        """A user's class need not declare its numbers, so all the public ones are saved."""
-        attributes = vars(self) if is_users(type(self)) else {}
-        public = {name: value for name, value in attributes.items() if name[0] != "_" and name not in self._reserved}
-        return {name: value for name, value in public.items() if is_number(value)}
-
     def save(self, path: storage.PathLike) -> None:
         """Write the parameters, the beliefs and the place in the random stream to exactly `path`."""
         with self._one_at_a_time:
-            arrays = {name: values.copy() for name, values in self.state().items()}
-            saved = SavedAgent(self.name, self.task, self._saved_parameters(), self._users_numbers(), arrays)
+            saved = saving.capture(self)
         saved.write(path)
 
     @classmethod
     def _from_file(cls, path: storage.PathLike, seed: checks.Seed = None) -> Self:
         saved = SavedAgent.read(path)
-        kind: Any = AGENTS.get(saved.name) if cls is Agent else cls
-        if kind is None:
-            raise ValueError(
-                f"{path} holds the agent {saved.name!r}, which is not registered: call its own class's load"
-            )
-        if saved.name != kind.name:
-            raise ValueError(f"{path} holds the agent {saved.name!r}, not {kind.name!r}")
-        if saved.version < FORMAT_VERSION:
-            saved = migrations.from_version_1(saved, kind)
-        seeds = saved.arrays["clock.seeds"]
-        agent = kind(saved.task, int(seeds[0]) if saved.task.copies is None else seeds, **saved.parameters)
-        agent._fill(saved, path)
+        if cls is Agent and saved.name not in AGENTS:
+            raise ValueError(f"{path} holds the agent {saved.name!r}, which is not registered: call its class's load")
+        agent = saving.rebuild(cast(type[Self], AGENTS[saved.name]) if cls is Agent else cls, saved, str(path))
         if seed is None:
             agent._clock.diverge()
         else:
             agent._clock.reseed(seed)
         return agent
-
-    def _fill(self, saved: SavedAgent, path: storage.PathLike) -> None:
-        for name, number in saved.numbers.items():
-            vars(self)[name] = _like(vars(self).get(name), number)
-        self._unpin()
-        for name, values in self.state().items():
-            found = saved.arrays.get(name)
-            if found is None and saved.version < FORMAT_VERSION and name in migrations.ADDED_IN_2:
-                continue
-            if found is None or (found.shape, found.dtype) != (values.shape, values.dtype):
-                raise ValueError(f"{path} does not hold the state {name!r} as {self.name!r} keeps it")
-            if values.flags.writeable:
-                values[...] = found
 
     def _restore(self, path: storage.PathLike, seed: checks.Seed = None) -> Self:
         loaded = self._from_file(path, seed)
@@ -239,7 +223,8 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         self._check_fit(loaded, path)
         with self._one_at_a_time:
             self._unpin()
-            vars(self).update(loaded.__getstate__())
+            loaded._unpin()
+            vars(self).update(vars(loaded), _one_at_a_time=self._one_at_a_time)
         return self
 
     def _check_fit(self, loaded: Self, path: storage.PathLike) -> None:
@@ -282,11 +267,6 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         for lane in np.flatnonzero(wrong)[:1]:
             checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
             checks.number(f"{self.name}'s reward", rewards[lane].item())
-
-
-def _like(present: object, value: Any) -> object:
-    """`value`, as the same type of number as `present` if that type affects compiled code."""
-    return type(present)(value) if isinstance(present, np.floating | Constant) and is_number(value) else value
 
 
 def _after_fork() -> None:

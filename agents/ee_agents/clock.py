@@ -7,10 +7,9 @@ from numpy.typing import DTypeLike
 
 from ee_gym import checks
 from ee_gym.arrays import Mask
-from ee_gym.compiler.structs import Compilable
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import episode_key
-from ee_gym.state import LANE, State
+from ee_gym.state import LANE, Stateful
 
 
 class _Later:
@@ -18,21 +17,27 @@ class _Later:
 
     __hash__ = None  # type: ignore[assignment]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        raise TypeError("this seed is not known yet, and nor is its type")
+
 
 LATER = cast(int, _Later())
 
 
-class Clock(Compilable):
+class Clock(Stateful):
     compiled_methods = ("seed_lane",)
 
-    def __init__(self, state: State, seed: checks.Seed) -> None:
-        def counter(name: str, dtype: DTypeLike = np.int64) -> np.ndarray:
-            return state.add((), (LANE,), dtype, f"clock.{name}", restarts=False)
+    def __init__(self, agent: Stateful, seed: checks.Seed) -> None:
+        self.share_state(agent)
+
+        def counter(name: str, dtype: DTypeLike = np.int64, saved: bool = True) -> np.ndarray:
+            return self.declare_state((), (LANE,), dtype, f"clock.{name}", restarts=False, saved=saved)
 
         self.seeds, self.unseeded = counter("seeds", np.uint64), counter("unseeded", bool)
         self.episodes, self.acts, self.updates = counter("episodes"), counter("acts"), counter("updates")
         self.head_start = counter("head_start")  # the updates that came with no act, each of which counts as a step
-        self.key_low, self.key_high = np.zeros(state.lanes, np.uint32), np.zeros(state.lanes, np.uint32)
+        self.key_low, self.key_high = counter("low", np.uint32, saved=False), counter("high", np.uint32, saved=False)
         self.awaits_seeds = seed is LATER
         if not self.awaits_seeds:
             self.reseed(seed)

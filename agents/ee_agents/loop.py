@@ -90,7 +90,8 @@ class _OneRun:
         self.obs, reward, terminated, truncated, info = self.env.step(action)
         self.finished = done = terminated or truncated
         self.pending.append((obs, action, reward))
-        return Step(obs, action, reward, done, info, True), _if_any(info["replaced"]) if "replaced" in info else None
+        retired = _retired(info["replaced"], 1) if "replaced" in info else None
+        return Step(obs, action, reward, done, info, True), retired
 
     def deliver(self) -> None:
         for obs, action, reward in self.pending:
@@ -99,7 +100,7 @@ class _OneRun:
 
     def retire(self, arms: Mask) -> None:
         self.pending = [(obs, action, reward) for obs, action, reward in self.pending if not arms[action]]
-        if hasattr(self.agent, "reset") and "arms" in inspect.signature(self.agent.reset).parameters:
+        if _can_forget(self.agent):
             self.agent.reset(arms=arms)
 
 
@@ -150,12 +151,12 @@ class _Batch:
 
     def _replaced(self, info: Info | list[Info]) -> Mask | None:
         if isinstance(info, dict):
-            return _if_any(info["replaced"]) if "replaced" in info else None
+            return _retired(info["replaced"], 2) if "replaced" in info else None
         masks = {lane: np.asarray(one["replaced"]) for lane, one in enumerate(info) if "replaced" in one}
         if not masks:
             return None
         nothing = np.zeros_like(next(iter(masks.values())))
-        return _if_any([masks.get(lane, nothing) for lane in range(len(info))])
+        return _retired([masks.get(lane, nothing) for lane in range(len(info))], 2)
 
     def deliver(self) -> None:
         for obs, action, reward, where in self.pending:
@@ -172,6 +173,20 @@ def _copy(value: Value) -> Value:
     if isinstance(value, int | float):
         return value
     return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)
+
+
+def _can_forget(agent: object) -> bool:
+    """Whether it has `reset(arms=)`, which a plain agent need not."""
+    try:
+        inspect.signature(getattr(agent, "reset", None)).bind(arms=None)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True
+
+
+def _retired(replaced: Value, ndim: int) -> Mask | None:
+    """Unless it has a flag for each arm, someone else's info["replaced"] is about something else."""
+    return _if_any(replaced) if np.ndim(replaced) == ndim else None
 
 
 def _if_any(flags: Value) -> Mask | None:

@@ -5,15 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ee_agents.file_format import SavedAgent
 from ee_agents.parameters import keywords
-from ee_agents.saving import SavedAgent
 
-# State that a file of format 1 may have nothing for. It keeps its first value.
-ADDED_IN_2 = {
-    *("clock.episodes", "clock.acts", "clock.updates", "clock.head_start", "ridge.rewards", "ridge.variance"),
-    *("normal.scatter", "normal.prior_mean", "normal.prior_variance", "normal.noise_variance"),
-    *("normal.total_variance", "normal.rewards", "normal.due", "normal.low", "normal.high"),
-}
 _WINDOW = {
     "past_arms": "window.arms",
     "past_rewards": "window.rewards",
@@ -40,6 +34,11 @@ _RENAMED = {  # for each of our classes that an agent descends from, the old nam
 _NEVER_READ = {"window", "prior_sd", "noise", "reward"}  # set on a live agent, these did nothing
 
 
+def is_new_in_2(name: str) -> bool:
+    """Whether a file of format 1 may have nothing for this state, which then keeps its first value."""
+    return name.startswith(("clock.", "normal.", "unnamed.")) or name in ("ridge.rewards", "ridge.variance")
+
+
 def from_version_1(saved: SavedAgent, kind: type) -> SavedAgent:
     """`saved` for the class `kind`. A user's own arrays keep their names."""
     lineage = [base.__name__ for base in kind.__mro__ if base.__module__.startswith("ee_agents.")]
@@ -49,10 +48,10 @@ def from_version_1(saved: SavedAgent, kind: type) -> SavedAgent:
     saved.arrays["clock.unseeded"] = _were_unseeded(old["seeds"])
     if "Policy" in lineage:
         saved.arrays["clock.updates"] = old["t"]
+    if "EpsilonGreedy" in lineage and saved.numbers.get("epsilon") == -1:  # which stood for the decaying rate
+        saved.numbers["epsilon"] = None
     if kind.__module__.startswith("ee_agents."):
         _changes_to_parameters(saved, kind)
-    if "EpsilonGreedy" in lineage and "epsilon" in saved.numbers:
-        saved.numbers |= {"decays": False, "chance": saved.numbers["epsilon"]}
     if "Posterior" in lineage:
         _keep_normal_prior(saved, kind)
     if "Ridge" in lineage:
@@ -73,8 +72,6 @@ def _were_unseeded(seeds: np.ndarray) -> np.ndarray:
 def _changes_to_parameters(saved: SavedAgent, kind: type) -> None:
     ignored = _NEVER_READ | ({"horizon"} if kind.__name__ == "MOSS" else set())
     saved.parameters |= {name: saved.numbers[name] for name in saved.numbers.keys() & keywords(kind).keys() - ignored}
-    if saved.parameters.get("epsilon") == -1:  # which stood for the decaying rate
-        saved.parameters["epsilon"] = None
     saved.numbers = {}
 
 

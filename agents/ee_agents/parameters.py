@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from ee_gym.compiler.structs import Constant, is_number
 from ee_gym.memo import memoised
 
 T = TypeVar("T")
@@ -38,6 +39,11 @@ def as_float32(check: Check[float]) -> Check[float]:
     return lambda name, value: np.float32(check(name, value))  # type: ignore[return-value]
 
 
+def like(present: object, value: Any) -> object:
+    """`value`, as the same type of number as `present` if that type affects compiled code."""
+    return type(present)(value) if isinstance(present, np.floating | Constant) and is_number(value) else value
+
+
 @memoised
 def keywords(kind: type) -> dict[str, object]:
     """What an agent class takes after `env` and `seed`, with the defaults."""
@@ -46,8 +52,8 @@ def keywords(kind: type) -> dict[str, object]:
         if "__init__" not in vars(base):
             continue
         listed = list(inspect.signature(vars(base)["__init__"]).parameters.values())
-        for one in listed[3:]:
-            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
+        for place, one in enumerate(listed):
+            if one.kind is one.KEYWORD_ONLY or (one.kind is one.POSITIONAL_OR_KEYWORD and place >= 3):
                 found.setdefault(one.name, one.default)
         if not any(one.kind is one.VAR_KEYWORD for one in listed):  # otherwise it passes the rest to its base
             break

@@ -27,8 +27,8 @@ class Policy(Agent):
 
     Its rules are compiled. Each concerns one lane, that is one of many independent runs, and sees the object's public
     arrays and numbers as attributes of `self`. They write only to arrays from `per_arm` and `per_lane`. They may call
-    other methods and `@kernel` functions, and may not allocate. `arm` and `lane` are unsigned. Only the first three
-    are required.
+    other methods and `@kernel` functions, and may not allocate. `arm` and `lane` are unsigned. `score`, `learn` and
+    `forget` are required.
 
     Each episode starts with the state as `__init__` left it, and `forget` on each arm.
     """
@@ -45,6 +45,7 @@ class Policy(Agent):
     randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
     contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
     counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`
+    fusable: ClassVar[bool] = True  # False if `__init__` depends on more than the task and its keywords, such as luck
     _reserved = (*Agent._reserved, "n_features", "tile", "order", "_opening")
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -54,7 +55,7 @@ class Policy(Agent):
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
-        for rule in self.compiled_methods[:3]:
+        for rule in ("score", "learn", "forget"):
             if getattr(type(self), rule) is getattr(Policy, rule):
                 raise TypeError(f"{type(self).__name__} must define {rule}()")
         if self.contextual and not self.task.n_features:
@@ -63,14 +64,17 @@ class Policy(Agent):
         self.n_features = Constant(checks.integer("the number of features", features, 0, checks.MAX_FEATURES))
         self.tile = tile_size(self.n_arms, self.lanes, self.n_features)
         self.order = self._declared.order = "C" if self.tile > 1 else "F"  # of arrays indexed [arm, lane]
-        self._opening = self._declared.add((self.n_arms,), (ARM, LANE), np.uint32, "policy.opening", restarts=False)
+        self._opening = self.declare_state((self.n_arms,), (ARM, LANE), np.uint32, "policy.opening", restarts=False)
         self._reward_range, self._reward_advice = (-checks.MAX_REWARD, checks.MAX_REWARD), ""
         self._begun = False
 
     # The rules
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        """How good the arm looks at step `t`, counted from 0. `noise` is this arm's own, for one draw."""
+        """How good the arm looks at step `t`, counted from 0. `noise` is this arm's own, for one draw.
+
+        It is not asked at every step, so it may use state as scratch space, but must keep nothing there.
+        """
         raise NotImplementedError
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
@@ -125,7 +129,7 @@ class Policy(Agent):
             if arm >= 0:
                 return arm
             if arm != BUSY:
-                return driver.arm_despite(arm)
+                return driver.raise_or_warn(arm)
         with self._one_at_a_time:
             return self._driver.act(obs, mask)
 

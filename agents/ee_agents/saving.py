@@ -1,33 +1,60 @@
-"""An agent's file."""
+"""From an agent to what its file holds, and back."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ee_gym import storage
-from ee_gym.task import Task
+from ee_agents import migrations
+from ee_agents.file_format import FORMAT_VERSION, SavedAgent
+from ee_agents.parameters import Parameter, like
+from ee_gym.compiler.fingerprint import is_users
+from ee_gym.compiler.structs import is_number
 
-FORMAT_VERSION = 2
+if TYPE_CHECKING:
+    from ee_agents.agent import Agent
+
+A = TypeVar("A", bound="Agent")
 
 
-@dataclass
-class SavedAgent:
-    name: str
-    task: Task
-    parameters: dict[str, Any]  # the keywords that build it, as JSON gives them back
-    numbers: dict[str, float]  # the public numbers of a user's class, by attribute
-    arrays: dict[str, np.ndarray]
-    version: int = FORMAT_VERSION
+def users_numbers(agent: "Agent") -> dict[str, Any]:
+    """A user's class need not declare its numbers, so all the public ones count, with any parameter that is None."""
+    kind = type(agent)
+    if not is_users(kind):
+        return {}
+    return {
+        name: value
+        for name, value in vars(agent).items()
+        if name[0] != "_" and name not in agent._reserved
+        if is_number(value) or (value is None and isinstance(getattr(kind, name, None), Parameter))
+    }
 
-    def write(self, path: storage.PathLike) -> None:
-        settings = {"agent": self.name, "task": asdict(self.task), "options": self.parameters, "changes": self.numbers}
-        storage.save(path, "agent", self.version, settings, self.arrays)
 
-    @classmethod
-    def read(cls, path: storage.PathLike) -> Self:
-        """As it stands in the file, which may be of an earlier version."""
-        settings, arrays, version = storage.load(path, "agent", FORMAT_VERSION)
-        return cls(
-            settings["agent"], Task(**settings["task"]), settings["options"], settings["changes"], arrays, version
-        )
+def capture(agent: "Agent") -> SavedAgent:
+    arrays = {name: values.copy() for name, values in agent.state().items()}
+    return SavedAgent(agent.name, agent.task, agent._saved_parameters(), users_numbers(agent), arrays)
+
+
+def rebuild(kind: type[A], saved: SavedAgent, source: str) -> A:
+    """The agent of class `kind` that `saved`, read from `source`, holds."""
+    if saved.name != kind.name:
+        raise ValueError(f"{source} holds the agent {saved.name!r}, not {kind.name!r}")
+    older = saved.version < FORMAT_VERSION
+    if older:
+        saved = migrations.from_version_1(saved, kind)
+    seeds = saved.arrays["clock.seeds"]
+    agent = kind(saved.task, int(seeds[0]) if saved.task.copies is None else seeds, **saved.parameters)
+    attributes = vars(agent)
+    attributes |= {name: like(attributes.get(name), number) for name, number in saved.numbers.items()}
+    if is_users(kind):
+        declared = {variable.name for variable in agent._declared.variables}
+        tables = agent._declared.tables(agent) if older else [name for name in saved.arrays if "." not in name]
+        attributes |= {name: saved.arrays[name] for name in tables if name in saved.arrays and name not in declared}
+    agent._after_change()
+    for name, values in agent.state().items():
+        found = saved.arrays.get(name)
+        if found is None and older and migrations.is_new_in_2(name):
+            continue
+        if found is None or (found.shape, found.dtype) != (values.shape, values.dtype):
+            raise ValueError(f"{source} does not hold the state {name!r} as {kind.name!r} keeps it")
+        np.copyto(values, found)
+    return agent

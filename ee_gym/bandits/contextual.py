@@ -45,7 +45,7 @@ class Contextual(Problem):
             raise ValueError("features and labels settle n_arms, n_features, reward and noise: leave those out")
         else:
             self._use_data(horizon, features, labels)
-        self.weights = self._declared.add((self.n_arms, self.n_weights), (LANE, ARM, ROW), np.float32)
+        self.weights = self.declare_state((self.n_arms, self.n_weights), (LANE, ARM, ROW), np.float32)
 
     def _simulate(self, n_arms: int, horizon: int, n_features: int | None, reward: str, noise: float | None) -> None:
         linear = checks.choice("reward", reward, ("linear", "logistic")) == "linear"

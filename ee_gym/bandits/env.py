@@ -4,7 +4,6 @@ from collections.abc import Callable
 from operator import index
 
 import gymnasium as gym
-import numba
 import numpy as np
 
 from ee_gym import checks
@@ -12,7 +11,8 @@ from ee_gym.arrays import Floats
 from ee_gym.bandits import rendering
 from ee_gym.bandits.episodes import Episodes
 from ee_gym.bandits.problem import ProblemLike, make_problem
-from ee_gym.compiler.jit import briefly_over_struct
+from ee_gym.compiler.argument_types import INT, SEED
+from ee_gym.compiler.jit import over_struct_with_gil
 from ee_gym.compiler.structs import Pinning, local, pinned
 from ee_gym.env import Info, Observation, SeededEnv
 from ee_gym.kernels.casts import uint64
@@ -21,12 +21,12 @@ _NOTHING, _ENDED, _IDLE, _BAD_ARM = -1, -2, -3, -4
 _THE_LANE = np.ones(1, bool)
 
 
-@briefly_over_struct
+@over_struct_with_gil
 def _begin(episodes: Episodes, seed: int, episode: int) -> None:
     local(episodes).begin(uint64(0), seed, episode)
 
 
-@briefly_over_struct
+@over_struct_with_gil
 def _step(pointer: Episodes, arm: int) -> tuple[float, float, int]:
     """The reward, the regret, and what happened: the arm that was replaced, or one of the negative codes."""
     episodes = local(pointer)
@@ -65,11 +65,11 @@ class BanditEnv(Pinning, SeededEnv):
 
     @pinned
     def _begin(self) -> Callable[[int, int], None]:
-        return self._episodes.machine_form.bind(_begin, numba.uint64, numba.int64)
+        return self._episodes.machine_form.bind(_begin, SEED, INT)
 
     @pinned
     def _step(self) -> Callable[[int], tuple[float, float, int]]:
-        return self._episodes.machine_form.bind(_step, numba.int64)
+        return self._episodes.machine_form.bind(_step, INT)
 
     @pinned
     def _observe(self) -> Callable[[], Observation]:

@@ -68,9 +68,9 @@ class Problem(FixedOptions, Stateful):
         self._set_prior(prior, gaussian)
 
         self._declared = State(1, "F")
-        self.means = self._declared.add((self.n_arms,), (ARM, LANE), np.float64, "means")
-        self.top = self._declared.add((), (LANE,), np.float64, "top")  # the highest of each lane's means
-        self.features = self._declared.add((self.n_features,), (LANE, ROW), np.float32, "features")
+        self.means = self.declare_state((self.n_arms,), (ARM, LANE), np.float64)
+        self.top = self.declare_state((), (LANE,), np.float64)  # the highest of each lane's means
+        self.features = self.declare_state((self.n_features,), (LANE, ROW), np.float32)
 
     def _set_prior(self, prior: ArrayLike | None, gaussian: bool) -> None:
         usual = (0, 1) if gaussian else (1, 1)
@@ -165,8 +165,7 @@ class Problem(FixedOptions, Stateful):
         """A copy with state for `lanes` runs, which shares this one's tables. Its attributes cannot be set."""
         if type(self).start is Problem.start:
             raise TypeError(f"{type(self).__name__} must define start()")
-        sizes = [variable.values.size for variable in self._declared.variables[:3]]
-        if sizes != [self.n_arms, 1, self.n_features]:
+        if (len(self.means), self.features.shape[1]) != (self.n_arms, self.n_features):
             raise ValueError(f"{type(self).__name__} must pass n_arms and n_features to super().__init__, not set them")
         self._declared.seal(self)
         problem, state = copy.copy(self), self._declared.widened(lanes, order)
@@ -174,7 +173,8 @@ class Problem(FixedOptions, Stateful):
         for name, value in attributes.items():
             if isinstance(value, MethodType):  # a rule that `__init__` chose, which must act on the copy
                 attributes[name] = MethodType(value.__func__, problem)
-        attributes.update({str(variable.name): variable.values for variable in state.variables}, _declared=state)
+        attributes["_declared"] = state
+        state.hand_out(problem, self._declared.places(self))
         attributes["_fixed"] = {*attributes, *options_of(type(self))}
         return problem
 

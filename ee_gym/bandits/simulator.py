@@ -51,7 +51,7 @@ class Simulator(Compilable):
         reward = self.problem.payout(mean, stream(self.key_low[lane], self.key_high[lane], LUCK, t))
         return reward, self.problem.top[lane] - mean
 
-    def leftovers(self) -> list[np.ndarray]:
+    def restarting(self) -> list[np.ndarray]:
         """The arrays that must be put back before `begin`. Our own problems set all of theirs."""
         return []
 
@@ -74,7 +74,8 @@ class CheckedSimulator(Simulator):
         self.lowest, self.highest = problem.reward_range
         self.has_regret = problem.has_regret
         span = f"within [{self.lowest:g}, {self.highest:g}]"
-        other = " For other rewards, pass reward='real' with a payout of your own." * (self.highest == 1)
+        clicks = problem.reward_kind == "bernoulli"
+        other = " For other rewards, pass reward='real' with a payout of your own." if clicks else ""
         self.bad_mean = _failure(problem, "start", f"start() and advance() must keep every mean {span}.{other}")
         self.bad_arm = _failure(problem, "replaced", "it must return an arm, or -1.")
         self.bad_reward = _failure(problem, "payout", f"a reward must be {span}.{other}")
@@ -107,7 +108,7 @@ class CheckedSimulator(Simulator):
         require(self.lowest <= reward <= self.highest, self.bad_reward)
         return float(reward), regret
 
-    def leftovers(self) -> list[np.ndarray]:
+    def restarting(self) -> list[np.ndarray]:
         return [variable.values for variable in self.problem._declared.restarting()]
 
     def restart(self, where: Mask) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
@@ -12,13 +11,13 @@ from ee_gym.arrays import Floats, Ints, Mask
 from ee_gym.bandits import rendering
 from ee_gym.bandits.episodes import Episodes
 from ee_gym.bandits.problem import ProblemLike, make_problem
+from ee_gym.compiler.argument_types import FLAG_TABLE, FLAGS, INTS, REALS, SEEDS
 from ee_gym.compiler.jit import over_struct
 from ee_gym.compiler.structs import Pinning, local, pinned
 from ee_gym.env import Info, Observation
 from ee_gym.kernels.casts import uint64
 from ee_gym.vector import LaneVectorEnv
 
-_INTS, _FLOATS, _FLAGS = numba.int64[::1], numba.float64[::1], numba.boolean[::1]
 _NO_TURNOVER = np.zeros((0, 0), bool)
 
 
@@ -76,11 +75,11 @@ class BanditVectorEnv(Pinning, LaneVectorEnv):
 
     @pinned
     def _begin(self) -> Callable[[Mask, NDArray[np.uint64], Ints], None]:
-        return self._episodes.machine_form.bind(_begin, _FLAGS, numba.uint64[::1], _INTS)
+        return self._episodes.machine_form.bind(_begin, FLAGS, SEEDS, INTS)
 
     @pinned
     def _step(self) -> Callable[[Ints, Mask, Floats, Floats, Mask, Mask], bool]:
-        return self._episodes.machine_form.bind(_step, _INTS, _FLAGS, _FLOATS, _FLOATS, _FLAGS, numba.boolean[:, ::1])
+        return self._episodes.machine_form.bind(_step, INTS, FLAGS, REALS, REALS, FLAGS, FLAG_TABLE)
 
     def _reset_lanes(self, where: Mask) -> None:
         self._episodes.simulator.restart(where)

@@ -48,8 +48,8 @@ def cause_of(report: str) -> str:
     if unknown := re.search(r"Unknown attribute '(\w+)' of type struct", report):
         return (
             f"Unknown attribute '{unknown[1]}': a rule sees the methods, and the public numbers and NumPy arrays "
-            "that __init__ sets. It does not see lists, text, None, properties or names that start with _, and "
-            "it draws only from its `noise`."
+            "that __init__ sets. It does not see lists, text, None, properties, static methods or names that "
+            "start with _, and it draws only from its `noise`."
         )
     innermost = re.split(r"Failed in \w+ mode pipeline \(step: .*\)", report)[-1]
     sentence = re.split(r"\n\s*\n(?!\s*>>>)|During:", innermost.strip())[0]

@@ -81,7 +81,7 @@ def over_struct(function: Callable[..., object]) -> Compiled:
     return Compiled(function, _nrt=False)
 
 
-def briefly_over_struct(function: Callable[..., object]) -> Compiled:
+def over_struct_with_gil(function: Callable[..., object]) -> Compiled:
     """The same, for a call that takes less time than releasing the GIL would."""
     return Compiled(function, _nrt=False, nogil=False)
 

@@ -112,6 +112,8 @@ def _members(
     constants: dict[str, object] = {}
     wanted = list(kind.compiled_methods)
     for name in wanted:
+        if name in fields and name in kind.compiled_methods and callable(getattr(kind, name, None)):
+            raise CompileError(f"{kind.__name__} sets self.{name}, which is the name of a rule: give it another")
         if name in methods or name in fields:
             continue
         member = dict(aliases).get(name, inspect.getattr_static(kind, name, None))
@@ -205,7 +207,8 @@ class Pinning:
     """A copy or a pickle of this object leaves its `pinned` properties behind, and pins its own arrays on first use."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in _pinned_names(type(self))}
+        attributes = cast(dict[str, object], super().__getstate__())
+        return {name: value for name, value in attributes.items() if name not in _pinned_names(type(self))}
 
     def _unpin(self) -> None:
         for name in _pinned_names(type(self)):

@@ -12,7 +12,7 @@ from ee_gym.kernels.jit import kernel
 
 __all__ = [
     "HALF", "INF", "NAN", "ONE", "TWO", "ZERO", "Int", "Real", "bits_of", "exp", "expm1", "fma", "fma64", "from_bits",
-    "inverse_sqrt_of_count", "log", "log1p", "sin_cos", "sqrt",
+    "inverse_sqrt_of_count", "log", "log1p", "log_of_positive", "sin_cos", "sqrt",
 ]  # fmt: skip
 
 # A number of any width, which numba works out.
@@ -36,7 +36,15 @@ def inverse_sqrt_of_count(n: Real) -> Real:
 
 @kernel
 def log(x: Real) -> Real:
-    """The natural logarithm of a positive, finite number."""
+    """The natural logarithm."""
+    x = float32(x)
+    beyond = -INF if x == ZERO else x if x == INF else NAN
+    return log_of_positive(x) if (x > ZERO) & (x < INF) else beyond
+
+
+@kernel
+def log_of_positive(x: Real) -> Real:
+    """The same, a little faster, for a number that is known to be positive and finite."""
     bits = bits_of(x)
     exponent = int32(bits - _SQRT_HALF_BITS) >> 23
     f = from_bits(bits - (exponent << 23)) - ONE  # x = 2^exponent (1 + f), with 1 + f in [sqrt(1/2), sqrt(2))
@@ -47,9 +55,9 @@ def log(x: Real) -> Real:
 
 @kernel
 def log1p(x: Real) -> Real:
-    """log(1 + x), accurate for small x too."""
+    """log(1 + x), for x above -1, accurate for small x too."""
     total = ONE + x
-    return log(total) + (x - (total - ONE)) / total
+    return log_of_positive(total) + (x - (total - ONE)) / total
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ee_gym.compiler.guards import Failure, guarded_by, require
 from ee_gym.kernels.casts import float32, int32, uint32, uint64
 from ee_gym.kernels.jit import kernel
-from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log, sin_cos, sqrt
+from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log_of_positive, sin_cos, sqrt
 
 # What a stream is for. Under one seed, streams with different purposes are independent.
 PROBLEM, LUCK, WORLD, AGENT, PROBE = range(5)
@@ -29,6 +29,7 @@ class Noise(NamedTuple):
     low: Int
     high: Int
     effort: int
+    is_part: bool = False
 
 
 @kernel
@@ -51,15 +52,15 @@ def episode_key(seed: Int, episode: Int) -> tuple[Int, Int]:
 def stream(low: Int, high: Int, purpose: Int, step: Int) -> Noise:
     """The noise of one step, from the halves of an episode's key."""
     tick = mix64(uint64(step) * uint64(8) + uint64(purpose))
-    return Noise(uint32(low + uint32(tick)), uint32(high ^ uint32(tick >> uint64(32))), PATIENT)
+    return Noise(uint32(low + uint32(tick)), uint32(high ^ uint32(tick >> uint64(32))), PATIENT, False)
 
 
 @kernel
 def part(noise: Noise, index: Int) -> Noise:
-    """Independent noise for one of many things, such as an arm. A part is not split again."""
-    return Noise(
-        uint32(noise.low + (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)), noise.high, noise.effort
-    )
+    """Independent noise for one of many things, such as an arm."""
+    whole = fresh(noise) if noise.is_part else noise  # or the parts of neighbouring parts would overlap
+    offset = (uint32(index) + uint32(1)) * uint32(8 * _GOLDEN32 % 2**32)
+    return Noise(uint32(whole.low + offset), whole.high, whole.effort, True)
 
 
 @kernel
@@ -75,7 +76,7 @@ def word(noise: Noise, index: Int) -> Int:
 @kernel
 def fresh(noise: Noise) -> Noise:
     """Noise independent of `noise`, for when one draw is not enough."""
-    return Noise(word(noise, 6), word(noise, 7), noise.effort)
+    return Noise(word(noise, 6), word(noise, 7), noise.effort, False)
 
 
 @kernel
@@ -99,13 +100,13 @@ def uniform(noise: Noise) -> Real:
 @kernel
 def _exponential(bits: Int) -> Real:
     """Exp(1), from 31 bits, so that its tail reaches 22."""
-    return ZERO - log(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
+    return ZERO - log_of_positive(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
 
 
 @kernel
 def gumbel(noise: Noise) -> Real:
     """Standard Gumbel: the largest of logit + Gumbel is a draw from the softmax."""
-    return -log(_exponential(word(noise, 0)) + float32(2.0**-25))
+    return -log_of_positive(_exponential(word(noise, 0)) + float32(2.0**-25))
 
 
 @kernel
@@ -163,7 +164,9 @@ def _propose_gammas(noise: Noise, a: Real, b: Real, exact: bool) -> tuple[Real, 
     v, w, u = ONE + s, ONE + t, unit(word(noise, 2))
     accepted = float32(0.75) * fma(d, (s * s) * (s * s), e * ((t * t) * (t * t))) < u * min(min(v, w), ONE)
     if exact:
-        accepted |= (min(v, w) > ZERO) & (float32(-3) * fma(d, _remainder(v), e * _remainder(w)) >= log(ONE - u))
+        accepted |= (min(v, w) > ZERO) & (
+            float32(-3) * fma(d, _remainder(v), e * _remainder(w)) >= log_of_positive(ONE - u)
+        )
     return d * v * (v * v), e * w * (w * w), accepted
 
 
@@ -171,7 +174,7 @@ def _propose_gammas(noise: Noise, a: Real, b: Real, exact: bool) -> tuple[Real, 
 def _remainder(v: Real) -> Real:
     """t - t^2/2 + t^3/3 - log(1 + t), for t = v - 1."""
     t = v - ONE
-    return fma(fma(fma(t, 1 / 3, -0.5), t, ONE), t, -log(v))
+    return fma(fma(fma(t, 1 / 3, -0.5), t, ONE), t, -log_of_positive(v))
 
 
 @kernel

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
+import joblib
 import numpy as np
 import pytest
 from scipy import stats
@@ -86,10 +87,47 @@ def test_a_users_undeclared_attributes_take_effect_and_are_saved(tmp_path):
     assert agent.act(None) == 0
     with pytest.raises(AttributeError, match="half_life is fixed"):
         agent.half_life = 5
-    agent.decay, agent.bids[3] = 2.0, 0
+    agent.decay, agent.bids = 2.0, np.float32([1, 1, 1, 0])
     agent.save(tmp_path / "agent")
     loaded = HalfLife.load(tmp_path / "agent")
     assert (agent.act(None), loaded.act(None), loaded.calls) == (2, 2, 20)
+
+
+def test_another_agents_parameter_is_refused():
+    with pytest.raises(AttributeError, match="ucb has no parameter epsilon"):
+        UCB(3).epsilon = 0.3
+
+
+def test_a_number_set_after_a_warm_up_in_init_counts():
+    class Warm(HalfLife):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            teach(self)
+            self.decay = 2.0
+
+    assert Warm(4, 0).act(None) == 3
+
+
+def test_probabilities_undo_what_a_users_score_writes():
+    class Scribbling(UCB):
+        def score(self, arm, lane, t, noise):
+            self.total[arm, lane] += 1
+            return 0.0
+
+    agent = Scribbling(4, 0)
+    agent.probabilities(None)
+    assert not agent.total.any()
+
+
+@pytest.mark.parametrize("name", ["thompson", "sliding-window-ucb", "auto"])
+def test_a_shallow_or_a_joblib_copy_is_an_agent_of_its_own(name, tmp_path):
+    agent = make(name, TASK, 0)
+    teach(agent)
+    joblib.dump(agent, tmp_path / "dump")
+    twins = [joblib.load(tmp_path / "dump"), copy.copy(agent), agent]
+    assert len({tuple(drive(twin)) for twin in twins}) == 1
+    twins[0].save(tmp_path / "agent")
+    assert drive(Agent.load(tmp_path / "agent")) == drive(agent)
 
 
 @pytest.mark.parametrize("name", ["epsilon-greedy", "ucb", "explore-first", "kl-ucb", "ucb-tuned", "bayes-ucb"])

@@ -1,6 +1,7 @@
 import csv
 import functools
 import json
+import random
 
 import gymnasium as gym
 import numpy as np
@@ -125,12 +126,25 @@ def test_only_what_is_sure_to_be_the_same_is_fused():
             self.offset = self.per_arm()
             self.offset[:] = np.random.default_rng().random(self.offset.shape)
 
+    class Tossing(UCB):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed, c=random.choice([1, 1, 1, 50]))
+
+    class Careful(UCB):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed, c=1 + seed % 2 if isinstance(seed, int) else 1)
+
+    class Declining(UCB):
+        fusable = False
+
     class Overriding(UCB):
         def act(self, obs, mask=None):
             return 0
 
     assert all(map(is_fused, ("ucb:c=1", UCB, Mine, functools.partial(UCB, c=1), functools.partial(Mine, c=1))))
-    assert not any(map(is_fused, (Warm, Lucky, Overriding, lambda env, seed: UCB(env, seed))))
+    assert not any(
+        map(is_fused, (Warm, Lucky, Tossing, Careful, Declining, Overriding, lambda env, seed: UCB(env, seed)))
+    )
     assert list(compare("Bandit-v0", [functools.partial(UCB, c=1), Warm], runs=2, horizon=5).regret) == [
         "ucb:c=1",
         "Warm",

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import ee_gym
-from ee_agents import UCB, Averaging, Policy, Softmax, Task, ThompsonSampling, play
+from ee_agents import UCB, Averaging, LinUCB, Policy, Softmax, Task, ThompsonSampling, play
 from ee_bench import compare
 from ee_gym.bandits import Problem
 from ee_gym.kernels.jit import kernel
@@ -22,6 +22,7 @@ class Base(Policy):
     def __init__(self, env, seed=None):
         super().__init__(env, seed)
         self.value, self.seen, self.n = self.per_arm(), self.per_lane(), 0
+        self.other = self.per_arm()
         self.table, self.names, self.rng = np.ones(self.n_arms), ["a"], np.random.default_rng(0)
 
     def score(self, arm, lane, t, noise):
@@ -69,6 +70,60 @@ class FirstLane(Base):
 class ArmForLane(Base):
     def learn(self, arm, lane, reward):
         self.seen[arm] += 1  # here
+
+
+@mistake(r"\[arm, lane\]")
+class SwappedAfterAChoice(Base):
+    def learn(self, arm, lane, reward):
+        values = self.value if reward else self.other
+        values[lane, arm] += 1  # here
+
+
+@mistake(r"\[arm, lane\]")
+class NoLaneInALoop(Base):
+    def forget(self, arm, lane):
+        for values in (self.value, self.other):
+            values[arm] = 0  # here
+
+
+@mistake(r"\[arm, lane\]")
+class SwappedInAHelper(Base):
+    def score(self, arm, lane, t, noise):
+        return self.read(arm, lane)
+
+    def read(self, which, run):
+        return self.value[run, which]  # here
+
+
+@kernel
+def row_sum(values, arm):
+    return values[arm].sum()  # here
+
+
+@mistake("every run's state")
+class AllLanesInAKernel(Base):
+    source = row_sum
+
+    def score(self, arm, lane, t, noise):
+        return row_sum(self.value, arm)
+
+
+@mistake(r"\[arm, lane\]")
+class SwappedInTheBelief(ThompsonSampling):
+    def score(self, arm, lane, t, noise):
+        return self.belief.a[lane, arm]  # here
+
+
+@mistake("out of range")
+class SeesWithoutBeingContextual(Base):
+    def see(self, lane, features):
+        self.seen[lane] = features[0]  # here
+
+
+@mistake("NaN")
+class LogOfANegative(Base):
+    def score(self, arm, lane, t, noise):  # here
+        return log(self.value[arm, lane] - 2)
 
 
 @mistake("every run's state")
@@ -264,12 +319,45 @@ def test_a_copy_of_state_is_refused():
         Copies(3)
 
 
+def test_a_base_classs_state_cannot_be_replaced_by_another_shape():
+    class Weighted(LinUCB):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            self.weights = self.per_arm()
+
+    class OwnMeans(Problem):
+        def __init__(self):
+            super().__init__(3, 10)
+            self.means = np.array([0.1, 0.5, 0.9])
+
+    for build in (lambda: Weighted(Task(3, n_features=4)), OwnMeans):
+        with pytest.raises(AttributeError, match="is state, indexed"):
+            build()
+
+
+@pytest.mark.parametrize(("name", "saved_as", "phrase"), [("x", "value", "two arrays"), ("played", None, "of a rule")])
+def test_names_that_clash(name, saved_as, phrase):
+    class Clashing(Base):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed)
+            setattr(self, name, self.per_arm(name=saved_as))
+
+    with pytest.raises(ValueError, match=phrase):
+        Clashing(3).act(None)
+
+
+@kernel
+def pick(values, row, column):
+    return values[row, column]
+
+
 class Sound(Averaging):
     """The same as UCB, written in the other ways that are allowed."""
 
     def score(self, a, k, step, _):
-        column = self.mean[:, k]
-        return column[a] + self.bonus(int(a) - self.n_arms, k, step)
+        means, widths = self.mean, self.width
+        either = means if step % 2 else self.mean
+        return max(either[..., k][a], pick(means, a, k), -widths[a, k]) + self.bonus(int(a) - self.n_arms, k, step)
 
     def bonus(self, which, run, step):
         return np.sqrt(np.float32(2) * log(step + 1)) * self.width[which][run]
@@ -320,7 +408,7 @@ class Plain(Problem):
 
     def __init__(self, reward="bernoulli"):
         super().__init__(4, 100, reward)
-        self.wear, self.shared = self.per_arm(), np.zeros(4)
+        self.wear, self.shared = self.per_arm(name="tiredness"), np.zeros(4)
 
     def start(self, lane, noise):
         for arm in range(self.n_arms):

@@ -114,6 +114,11 @@ def test_a_changed_observation_is_the_features(wrap, registered):
     assert compare(registered(CONTEXTUAL, wrap), ["linucb"], runs=2).regret["linucb"][0] == truth
 
 
+def test_flattening_a_flat_observation_changes_nothing():
+    env = gym.make(CONTEXTUAL[0], observation="stats", **CONTEXTUAL[1])
+    assert task_of(wrappers.FlattenObservation(env)) == task_of(env)
+
+
 def as_dict(env):
     return wrappers.TransformObservation(env, lambda obs: {"x": obs}, Dict({"x": env.observation_space}))
 
@@ -158,6 +163,23 @@ def test_normalised_rewards_have_no_posterior_and_each_run_has_its_own_normalise
     assert regret[599] == sum(step.info["regret"] for step in play(env, make("ucb", env, 599), seed=599))
 
 
+class Relabelling(gym.Wrapper):
+    def step(self, action):
+        *rest, info = self.env.step(action)
+        return *rest, info | {"replaced": True, "metrics": [1]}
+
+    def present(self, task):
+        return task
+
+
+def test_info_keys_that_mean_something_else_are_left_alone(registered):
+    ours, truth = (
+        compare(registered(PLAIN, Relabelling), ["ucb"], runs=2),
+        compare(PLAIN[0], ["ucb"], runs=2, **PLAIN[1]),
+    )
+    np.testing.assert_array_equal(ours.regret["ucb"], truth.regret["ucb"])
+
+
 class Doubling(gym.Wrapper):
     def step(self, action):
         obs, reward, *rest = self.env.step(action)
@@ -174,7 +196,7 @@ def test_other_actions(registered):
     wrap = partial(wrappers.TransformAction, func=lambda arm: 2 * arm, action_space=Discrete(2))
     regret = compare(registered(PLAIN, wrap), ["thompson"], runs=4).regret["thompson"]
     assert regret == pytest.approx(300 * 0.6, abs=15)  # it finds the better of the two arms that are left
-    with pytest.raises(ValueError, match="numbers the arms anew"):
+    with pytest.raises(ValueError, match="number the arms anew"):
         ThompsonSampling(wrap(gym.make(COLD[0])))
     with pytest.raises(ValueError, match="Discrete actions"):
         ThompsonSampling(

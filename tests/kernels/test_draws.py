@@ -20,8 +20,8 @@ def noise_at(run, step, arm, purpose):
 def draws(kind, shape, a=2.0, b=3.0, effort=rnd.PATIENT, purpose=rnd.AGENT):
     out = np.empty(shape)
     for run, step, arm in np.ndindex(shape):
-        low, high, _ = noise_at(run, step, arm, purpose)
-        noise = rnd.Noise(low, high, effort)
+        low, high, _, _ = noise_at(run, step, arm, purpose)
+        noise = rnd.Noise(low, high, effort, True)
         if kind == 0:
             out[run, step, arm] = rnd.uniform(noise)
         elif kind == 1:
@@ -69,6 +69,19 @@ def test_neighbours_are_independent(kind, law, axis):
     left, right = ranks[0::2].ravel(), ranks[1::2].ravel()
     assert abs(np.corrcoef(left, right)[0, 1]) < 4 / len(left) ** 0.5
     assert stats.chisquare(np.histogram2d(left, right, 32, [[0, 1], [0, 1]])[0].ravel()).pvalue > 1e-4
+
+
+@compiled
+def parts_of_parts(runs):
+    out = np.empty((runs, 3, 3))
+    for run, i, j in np.ndindex(out.shape):
+        out[run, i, j] = rnd.uniform(rnd.part(noise_at(run, 0, i, rnd.AGENT), j))
+    return out
+
+
+def test_parts_of_parts_are_independent():
+    correlations = np.corrcoef(parts_of_parts(10_000).reshape(-1, 9).T)
+    assert abs(correlations - np.eye(9)).max() < 4 / 100
 
 
 def test_agent_and_environment_streams_differ_under_one_seed():

@@ -71,7 +71,7 @@ def explores(policy: "Policy", t: Int, noise: Noise) -> bool:
 def score_of(policy: "Policy", arm: Int, lane: Int, t: Int, noise: Noise, effort: int) -> Real:
     """An arm's score, with noise of its own."""
     own = part(noise, arm)
-    return float32(policy.score(arm, lane, t, Noise(own.low, own.high, effort)))
+    return float32(policy.score(arm, lane, t, Noise(own.low, own.high, effort, True)))
 
 
 class Chooser(Compilable):

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,7 +12,8 @@ from ee_agents.engine.prober import Prober
 from ee_gym import checks
 from ee_gym.arrays import Floats, Ints, Mask
 from ee_gym.checks import MAX_REWARD
-from ee_gym.compiler.jit import briefly_over_struct, over_struct
+from ee_gym.compiler.argument_types import FLAG, FLAG_TABLE, FLAGS, INT, INTS, REAL, REALS
+from ee_gym.compiler.jit import over_struct, over_struct_with_gil
 from ee_gym.compiler.structs import Compilable, Pinned, local, pinned
 from ee_gym.compiler.vector import WIDTH
 from ee_gym.kernels.casts import uint64
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ee_agents.policy import Policy
 
 BUSY, BROKEN, OVERRUN = -1, -2, -3  # for one lane, an overrun gives OVERRUN - arm
-_INTS, _FLAGS = numba.int64[::1], numba.boolean[::1]
 _WHOLE_LANES = np.zeros((0, 0), bool)
 
 
@@ -74,13 +73,13 @@ class Driver(Compilable):
     def _choose(self) -> int | Ints:
         if self.single:
             arm = self.act_one(True)
-            return arm if arm >= 0 else self.arm_despite(arm)
+            return arm if arm >= 0 else self.raise_or_warn(arm)
         arms = np.empty(self._policy.lanes, np.int64)
         if status := self._act_all(arms):
-            self.arm_despite(status)
+            self.raise_or_warn(status)
         return arms
 
-    def arm_despite(self, status: int) -> int:
+    def raise_or_warn(self, status: int) -> int:
         """Raise for BROKEN. For an overrun, warn and return the arm."""
         if status == BROKEN:
             raise self.chooser.nan_error()
@@ -139,23 +138,23 @@ class Driver(Compilable):
 
     @pinned
     def act_one(self) -> Callable[[bool], int]:
-        return self._pinned.bind(_act_one, numba.boolean)
+        return self._pinned.bind(_act_one, FLAG)
 
     @pinned
     def update_one(self) -> Callable[[object, object, bool], bool]:
-        return self._pinned.bind(_update_one, numba.int64, numba.float64, numba.boolean)
+        return self._pinned.bind(_update_one, INT, REAL, FLAG)
 
     @pinned
     def forget(self) -> Callable[[Mask, Mask], None]:
-        return self._pinned.bind(_forget, _FLAGS, numba.boolean[:, ::1])
+        return self._pinned.bind(_forget, FLAGS, FLAG_TABLE)
 
     @pinned
     def _act_all(self) -> Callable[[Ints], int]:
-        return self._pinned.bind(_act_all, _INTS)
+        return self._pinned.bind(_act_all, INTS)
 
     @pinned
     def _update_all(self) -> Callable[[Ints, Floats, Mask], int]:
-        return self._pinned.bind(_update_all, _INTS, numba.float64[::1], _FLAGS)
+        return self._pinned.bind(_update_all, INTS, REALS, FLAGS)
 
     @pinned
     def _features_fit(self) -> Callable[[], bool]:
@@ -187,7 +186,7 @@ def _act_all(pointer: Driver, out: Ints) -> int:
     return BROKEN if chooser.broken[0] else status
 
 
-@briefly_over_struct
+@over_struct_with_gil
 def _act_one(pointer: Driver, locked: bool) -> int:
     """The only lane's arm, or one of the negative codes."""
     driver = local(pointer)
@@ -218,11 +217,11 @@ def _update_all(pointer: Driver, arms: Ints, rewards: Floats, where: Mask) -> in
     return -1
 
 
-@briefly_over_struct
+@over_struct_with_gil
 def _update_one(pointer: Driver, arm: int, reward: float, locked: bool) -> bool:
     """False, with nothing changed, if the policy is busy, or if the arm or the reward is out of range."""
     driver = local(pointer)
-    if driver.lock_depth[0] and not locked or not driver.accepts(arm, reward):
+    if (driver.lock_depth[0] and not locked) or not driver.accepts(arm, reward):
         return False
     driver.teach(arm, uint64(0), reward)
     driver.count_update(uint64(0), 1)
@@ -242,7 +241,7 @@ def _forget(pointer: Driver, where: Mask, arms: Mask) -> None:
                     chooser.policy.forget(arm, lane)
 
 
-@briefly_over_struct
+@over_struct_with_gil
 def _features_fit(pointer: Driver) -> bool:
     """Whether every feature is finite and within the limit."""
     fit = True

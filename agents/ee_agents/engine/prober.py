@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import numba
 import numpy as np
 
 from ee_agents.engine.choosers import OneByOne
 from ee_gym.arrays import Floats, Mask
+from ee_gym.compiler.argument_types import INT, REAL_TABLE, REALS
+from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.jit import over_struct
 from ee_gym.compiler.structs import Pinned, local
 from ee_gym.kernels.casts import uint64
@@ -28,7 +29,7 @@ class Prober(OneByOne):
     def __init__(self, policy: "Policy", features: Floats) -> None:
         super().__init__(policy)
         self.features = features
-        self._probe = Pinned(self).bind(_probe, numba.int64, *[numba.float64[:, ::1]] * 2, numba.float64[::1])
+        self._probe = Pinned(self).bind(_probe, INT, REAL_TABLE, REAL_TABLE, REALS)
 
     def probabilities(self, allowed: Mask) -> Floats:
         """Shaped (lanes, arms). A step explores, or else opens an untried arm, or else takes the best score."""
@@ -37,8 +38,12 @@ class Prober(OneByOne):
         randomised = self.policy.randomised
         samples = SAMPLES if randomised else 1
         wins, opened, exploring = np.zeros_like(even), np.zeros_like(even), np.zeros(len(even))
+        scratch = self.policy._declared.variables if is_users(type(self.policy)) else []  # a user's score may write
+        before = [variable.values.copy() for variable in scratch]
         with self.only(allowed):
             self._probe(samples if best is None else 0, wins, opened, exploring)
+        for variable, values in zip(scratch, before, strict=True):
+            variable.values[...] = values
         self.check()
         if best is None:
             best = (wins + even) / (samples + 1) if randomised else wins

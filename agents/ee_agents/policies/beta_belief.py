@@ -4,24 +4,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ee_agents.policy import Policy
-from ee_gym.compiler.structs import Compilable
 from ee_gym.kernels.bounds import beta_upper_quantile, kl_upper_bound
 from ee_gym.kernels.casts import float32
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, attempt_beta
+from ee_gym.state import Stateful
 
 BELIEF_METHODS = ("add", "clear", "scale_down", "draw", "faded_draw", "quantile", "evidence", "kl_bound")
 
 
-class BetaBelief(Compilable):
+class BetaBelief(Stateful):
     """Beta(`alpha` + wins, `beta` + losses), in which a reward of 0.3 is 0.3 of a win."""
 
     compiled_methods = BELIEF_METHODS
 
     def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float, beta: float) -> None:
+        self.share_state(policy)
         self.alpha, self.beta = alpha, beta
-        self.pulls, self.wins = policy.per_arm(pulls_type, name="arm.pulls"), policy.per_arm(name="arm.total")
-        self.a, self.b = policy.per_arm(np.float32, name="beta.a"), policy.per_arm(np.float32, name="beta.b")
+        self.pulls, self.wins = self.per_arm(pulls_type, name="arm.pulls"), self.per_arm(name="arm.total")
+        self.a, self.b = self.per_arm(np.float32, name="beta.a"), self.per_arm(np.float32, name="beta.b")
 
     def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
         """Take in a reward that counts as `weight` pulls. A weight of -1 takes one out again."""

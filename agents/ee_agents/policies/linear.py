@@ -35,8 +35,8 @@ class Ridge(Policy):
         self.few = Constant(d <= FEW_FEATURES)
         self.factors = self.per_arm(each=self.packed, name="ridge.factors")
         self.weights = self.per_arm(each=d, name="ridge.weights")
-        self.x = self._declared.add((d,), (ROW, LANE), np.float64, restarts=False, saved=False)
-        self.terms = self._declared.add((d, 2), (LANE, ROW, ROW), np.float64, restarts=False, saved=False)
+        self.x = self.declare_state((d,), (ROW, LANE), np.float64, restarts=False, saved=False)
+        self.terms = self.declare_state((d, 2), (LANE, ROW, ROW), np.float64, restarts=False, saved=False)
 
     def see(self, lane: Int, features: NDArray[np.floating]) -> None:
         for i in range(self.n_features):

@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from ee_agents.policy import Policy
-from ee_gym.compiler.structs import Compilable
 from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int, Real
-from ee_gym.state import LANE, ROW
+from ee_gym.state import LANE, ROW, Stateful
 
 _FADED = 1e-9  # where weights are brought back to scale, well before float32 overflows
 
@@ -25,7 +24,7 @@ class Scalable(Statistics, Protocol):
     def scale_down(self, arm: Int, lane: Int, factor: Real) -> None: ...
 
 
-class Discount(Compilable):
+class Discount(Stateful):
     """Each reward multiplies the weight of all earlier ones by `discount`.
 
     It is the new reward's weight that grows instead, so an update touches one arm: `fade` undoes the growth.
@@ -34,9 +33,10 @@ class Discount(Compilable):
     compiled_methods = ("learn",)
 
     def __init__(self, policy: Policy, discount: float) -> None:
-        self.n_arms, self.discount = policy.n_arms, discount
+        self.share_state(policy)
+        self.discount = discount
         self.length = 1 / (1 - discount) if discount < 1 else math.inf
-        self.fade = policy.per_lane(name="discount.fade")
+        self.fade = self.per_lane(name="discount.fade")
         self.fade[:] = 1
 
     def learn(self, statistics: Scalable, arm: Int, lane: Int, reward: Real) -> None:
@@ -51,18 +51,19 @@ class Discount(Compilable):
         statistics.add(arm, lane, 1 / self.fade[lane], reward)
 
 
-class Window(Compilable):
+class Window(Stateful):
     """Only the last `length` rewards count."""
 
     compiled_methods = ("learn", "forget")
 
     def __init__(self, policy: Policy, length: int) -> None:
+        self.share_state(policy)
         self.length = length
         # `born` hides what an earlier episode left in these two.
-        self.arms = policy._declared.add((length,), (LANE, ROW), np.uint32, "window.arms", restarts=False)
-        self.rewards = policy._declared.add((length,), (LANE, ROW), np.float64, "window.rewards", restarts=False)
-        self.count = policy.per_lane(np.int64, name="window.count")  # how many rewards there have been
-        self.born = policy.per_arm(np.int64, name="window.born")  # rewards from before this are an arm's former item's
+        self.arms = self.declare_state((length,), (LANE, ROW), np.uint32, "window.arms", restarts=False)
+        self.rewards = self.declare_state((length,), (LANE, ROW), np.float64, "window.rewards", restarts=False)
+        self.count = self.per_lane(np.int64, name="window.count")  # how many rewards there have been
+        self.born = self.per_arm(np.int64, name="window.born")  # rewards from before this are an arm's former item's
 
     def learn(self, statistics: Statistics, arm: Int, lane: Int, reward: Real) -> None:
         oldest, slot = self.count[lane] - self.length, uint64(self.count[lane]) % uint64(self.length)

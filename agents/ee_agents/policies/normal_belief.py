@@ -7,17 +7,17 @@ from numpy.typing import DTypeLike
 
 from ee_agents.policies.beta_belief import BELIEF_METHODS
 from ee_agents.policy import Policy
-from ee_gym.compiler.structs import Compilable
 from ee_gym.kernels.bounds import normal_upper_quantile
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import TWO, Int, Real, sqrt
 from ee_gym.kernels.random import Noise, normal
+from ee_gym.state import Stateful
 
 UNTRIED_SPREAD = 4.0  # a learnt prior is so many times wider for an untried arm, which may be unlike those seen so far
 CAUTIOUS_PULLS = 4.0  # an arm's own variance starts as so many pulls that vary as much as all the rewards do
 
 
-class NormalBelief(Compilable):
+class NormalBelief(Stateful):
     """The methods are those of `BetaBelief`. Values are measured from each lane's `centre`, so float32 can hold them.
 
     The prior's mean and variance are those of the tried arms' averages, and its variance is at least the noise's.
@@ -30,18 +30,18 @@ class NormalBelief(Compilable):
     def __init__(
         self, policy: Policy, pulls_type: DTypeLike, mean: float | None, sd: float | None, noise: float | None
     ) -> None:
-        self.n_arms = policy.n_arms
+        self.share_state(policy)
         self.learns_mean, self.learns_sd, self.learns_noise = mean is None, sd is None, noise is None
-        self.pulls, self.average = policy.per_arm(pulls_type, name="arm.pulls"), policy.per_arm(name="normal.average")
-        self.scatter = policy.per_arm(name="normal.scatter")  # the sum of squared differences from the average
+        self.pulls, self.average = self.per_arm(pulls_type, name="arm.pulls"), self.per_arm(name="normal.average")
+        self.scatter = self.per_arm(name="normal.scatter")  # the sum of squared differences from the average
         self.mean, self.sd = (
-            policy.per_arm(np.float32, name="normal.mean"),
-            policy.per_arm(np.float32, name="normal.sd"),
+            self.per_arm(np.float32, name="normal.mean"),
+            self.per_arm(np.float32, name="normal.sd"),
         )
-        self.weight = policy.per_arm(np.float32, name="normal.weight")
+        self.weight = self.per_arm(np.float32, name="normal.weight")
 
         def estimate(name: str, first: float) -> np.ndarray:
-            values = policy.per_lane(name=f"normal.{name}")
+            values = self.per_lane(name=f"normal.{name}")
             values[:] = first
             return values
 

@@ -34,8 +34,8 @@ class Posterior(Policy):
     """
 
     pulls_type: ClassVar[DTypeLike] = np.int64
-    alpha = Parameter(checks.positive, fixed=True)
-    beta = Parameter(checks.positive, fixed=True)
+    alpha = Parameter(optional(checks.positive), fixed=True)
+    beta = Parameter(optional(checks.positive), fixed=True)
     reward = Parameter(lambda name, value: checks.choice(name, value, ("bernoulli", "gaussian")), fixed=True)
     prior_mean = Parameter(optional(checks.number), fixed=True)
     prior_sd = Parameter(optional(checks.positive), fixed=True)
@@ -55,24 +55,21 @@ class Posterior(Policy):
     ) -> None:
         super().__init__(env, seed)
         kind, has_shapes = self.task.reward_kind, alpha is not None or beta is not None
-        real_valued = kind == "gaussian" or kind == "real" and not has_shapes
+        real_valued = kind == "gaussian" or (kind == "real" and not has_shapes)
         self.reward = reward or ("gaussian" if real_valued else "bernoulli")
+        self.alpha, self.beta, self.prior_mean, self.prior_sd, self.noise = alpha, beta, prior_mean, prior_sd, noise
         self.belief: BetaBelief | NormalBelief
         if self.reward == "gaussian":
             if has_shapes:
                 raise ValueError("alpha and beta are for rewards within [0, 1]: use prior_mean and prior_sd")
-            self.prior_mean, self.prior_sd, self.noise = (
-                prior_mean,
-                prior_sd,
-                self.task.noise if noise is None else noise,
-            )
+            self.noise = self.task.noise if noise is None else noise
             self.belief = NormalBelief(self, self.pulls_type, self.prior_mean, self.prior_sd, self.noise)
         else:
             if (prior_mean, prior_sd, noise) != (None, None, None):
                 raise ValueError("prior_mean, prior_sd and noise need reward='gaussian': use alpha and beta")
             self.require_unit_rewards(". With reward='gaussian' it takes any")
-            self.alpha, self.beta = 1 if alpha is None else alpha, 1 if beta is None else beta
-            self.belief = BetaBelief(self, self.pulls_type, self.alpha, self.beta)
+            self.alpha, self.beta = shapes = self.alpha or 1.0, self.beta or 1.0
+            self.belief = BetaBelief(self, self.pulls_type, *shapes)
         self.pulls = self.belief.pulls
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:

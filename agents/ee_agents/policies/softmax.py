@@ -111,7 +111,7 @@ class GradientBandit(Preferences, name="gradient"):
         super().__init__(env, seed)
         self.rate = rate
         self.baseline, self.rewards = self.per_lane(name="gradient.baseline"), self.per_lane(name="gradient.rewards")
-        self.weight = self._declared.add((self.n_arms,), (ARM, LANE), np.float32, restarts=False, saved=False)
+        self.weight = self.declare_state((self.n_arms,), (ARM, LANE), np.float32, restarts=False, saved=False)
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         step = self.rate * (reward - self.baseline[lane]) if self.rewards[lane] else 0.0

@@ -67,7 +67,7 @@ class Auto(Agent, name="auto"):
         self._forget(np.ones((size, self.lanes), bool))
 
     def _for_each_recipe(self, name: str, dtype: type = float) -> np.ndarray:
-        return self._declared.add((self.n_arms,), (ARM, LANE), dtype, f"auto.{name}", restarts=False)
+        return self.declare_state((self.n_arms,), (ARM, LANE), dtype, f"auto.{name}", restarts=False)
 
     def _forget(self, marked: Mask) -> None:
         """Return the marked effects, or the trend, to the prior."""

@@ -3,7 +3,7 @@
 import importlib
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,6 +43,7 @@ class SB3Agent(Agent):
     apply online.
     """
 
+    algorithm: ClassVar[str]
     thread_safe = False  # learning borrows the global generators, under a lock
 
     def __init__(
@@ -70,11 +71,11 @@ class SB3Agent(Agent):
                     raise ValueError(f"a checkpoint is frozen, so {name} has no effect on it")
             self._open(checkpoint)
         if deterministic is None:  # recipes do best in a mixture, and an MLP leaves some of its exploring to chance
-            deterministic = (
-                self.name == "dqn" or self.batched and (self.network, self.layout.kind) == ("shared", "stats")
+            deterministic = self.algorithm == "dqn" or (
+                self.batched and (self.network, self.layout.kind) == ("shared", "stats")
             )
         self.deterministic = bool(checks.flags("deterministic", deterministic, ()))
-        if self.name == "dqn" and not self.deterministic:
+        if self.algorithm == "dqn" and not self.deterministic:
             raise ValueError("dqn learns values, not a policy to draw from: leave deterministic out")
 
     def _start_online(self, network: str | None, settings: dict[str, object]) -> None:
@@ -85,7 +86,7 @@ class SB3Agent(Agent):
         self.network = self.layout.network(network)
         for name in settings:
             checks.choice(f"{self.name} parameter", name, keywords(type(self)))
-        self.settings = check_settings(self.name, settings)
+        self.settings = check_settings(self.algorithm, settings)
         self.learners = [self._new_learner(lane) for lane in range(self.lanes)]
         self.details = {"regime": "online", "training_steps": 0}
 
@@ -102,7 +103,7 @@ class SB3Agent(Agent):
         else:
             raise ValueError(f"checkpoint must be a path, not {source!r}: for a file of that name, write ./{source}")
         try:
-            self.layout = checkpoint.fit(self.name, self.task)
+            self.layout = checkpoint.fit(self.algorithm, self.task)
         except ValueError as error:
             raise ValueError(f"the checkpoint {source} does not fit: {error}") from None
         self.network, self.actor, self.learners = checkpoint.settings["network"], checkpoint.actor(self.layout), []
@@ -124,7 +125,7 @@ class SB3Agent(Agent):
     def _new_learner(self, lane: int) -> "Learner":
         from ee_agents.rl.online import Learner
 
-        return Learner(self.name, self.layout, self.network, self.settings, self._key(lane))
+        return Learner(self.algorithm, self.layout, self.network, self.settings, self._key(lane))
 
     def _key(self, lane: int) -> tuple[int, int]:
         return int(self.seeds[lane]), int(self._clock.episodes[lane])
@@ -154,7 +155,7 @@ class SB3Agent(Agent):
         scores -= scores.max(1, keepdims=True)
         chances = scores > -TIE if self.deterministic else np.exp(scores)
         chances = chances / chances.sum(1, keepdims=True)
-        if self.name == "dqn":
+        if self.algorithm == "dqn":
             for lane, learner in enumerate(self.learners):
                 rate = learner.exploration(self._clock.acts[lane] / (self.task.horizon or ASSUMED_HORIZON))
                 chances[lane] += rate * (allowed[lane] / allowed[lane].sum() - chances[lane])
@@ -210,6 +211,8 @@ class SB3Agent(Agent):
 class PPO(SB3Agent, name="ppo"):
     """Stable-Baselines3's PPO: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
 
+    algorithm = "ppo"
+
     def __init__(
         self,
         env: TaskLike,
@@ -228,6 +231,8 @@ class PPO(SB3Agent, name="ppo"):
 class A2C(SB3Agent, name="a2c"):
     """Stable-Baselines3's A2C: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
 
+    algorithm = "a2c"
+
     def __init__(
         self,
         env: TaskLike,
@@ -243,6 +248,8 @@ class A2C(SB3Agent, name="a2c"):
 
 class DQN(SB3Agent, name="dqn"):
     """Stable-Baselines3's DQN: online from nothing, or frozen with the checkpoint that `ee-gym train` wrote."""
+
+    algorithm = "dqn"
 
     def __init__(
         self,

@@ -1,6 +1,8 @@
 """The agents of a comparison. Each is built once before any run starts, to check it and to read what it declares."""
 
 import contextlib
+import pickle
+import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,6 +13,7 @@ import numpy as np
 from ee_agents import Agent, Policy, Task
 from ee_agents.clock import LATER
 from ee_agents.loop import Player
+from ee_agents.saving import users_numbers
 from ee_agents.specs import parse_spec
 from ee_bench.comparison.experiment import Experiment
 from ee_gym.compiler.fingerprint import is_users
@@ -68,32 +71,39 @@ class AgentSpec:
     def _fuses(self, sample: Policy) -> bool:
         """Whether one policy with many lanes is the same as a policy for each run. A function could do anything."""
         kind = self.factory.func if isinstance(self.factory, partial) else self.factory
-        if kind is not type(sample):
+        if kind is not type(sample) or not sample.fusable:
             return False
         if sample._reward_range == (0, 1) and self.task.reward_kind != "bernoulli":  # `update` checks each reward
             return False
         return not is_users(kind) or self._is_only_rules(sample)
 
     def _is_only_rules(self, sample: Policy) -> bool:
-        """A user's class may override the Python methods, or use its seed, its environment or luck in `__init__`."""
+        """Hold a user's class to what `fusable` promises. It may also override the Python methods."""
         overridden = (getattr(type(sample), name) is not getattr(Policy, name) for name in ("act", "update", "reset"))
         if any(overridden) or sample._begun:
             return False
+        luck = _global_luck()
         try:
-            return _alike(sample, self.for_lanes(2))
+            batch = self.for_lanes(2)
         except Exception:  # whatever its `__init__` made of a `Task` and no seed
             return False
+        return _global_luck() == luck and _alike(sample, batch)
 
     def for_lanes(self, lanes: int) -> Policy:
         """The policy for the fused loop, which seeds its lanes run by run."""
         return cast(Policy, self.factory(replace(self.task, copies=lanes), LATER))
 
 
+def _global_luck() -> bytes:
+    """The state of Python's and NumPy's shared generators."""
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+
+
 def _alike(one: Policy, batch: Policy) -> bool:
     """Whether each lane of `batch` starts as `one` does."""
     ours, theirs = (
-        one._users_numbers() | one._declared.tables(one),
-        batch._users_numbers() | batch._declared.tables(batch),
+        users_numbers(one) | one._declared.tables(one),
+        users_numbers(batch) | batch._declared.tables(batch),
     )
     if ours.keys() != theirs.keys():
         return False

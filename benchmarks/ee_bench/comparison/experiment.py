@@ -46,6 +46,8 @@ class Experiment:
         spec, own = find_spec(env_id), dict(options)
         if "max_episode_steps" in own:
             spec = replace(spec, max_episode_steps=checks.horizon("max_episode_steps", own.pop("max_episode_steps")))
+        if "disable_env_checker" in own:
+            spec = replace(spec, disable_env_checker=bool(own.pop("disable_env_checker")))
         self.name, self.suite = spec.id.removeprefix("ee_gym/"), suite_of(spec)
         self.options: dict[str, Any] = self.suite.prepare(own)
         self._spec = replace(spec, kwargs={})

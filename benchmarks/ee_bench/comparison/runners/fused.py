@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from ee_bench.comparison.runners.runner import Report, Runner, Seeds
 from ee_bench.comparison.runners.step import REGRET, REWARD, FusedStep
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
+from ee_gym.compiler.argument_types import INT, REAL_CUBE, REALS, SEEDS
 from ee_gym.compiler.jit import Compiled, over_struct
 from ee_gym.compiler.snapshot import Snapshot
 from ee_gym.compiler.structs import Compilable, Pinned, local
@@ -23,7 +23,7 @@ from ee_gym.kernels.casts import uint64
 _SLICE = 0.05  # seconds between returns to Python, for the progress bar and Ctrl-C
 _BLOCK_WORK = 4_000_000  # scores: enough to dwarf a block's cost in Python
 _MOST_DELAY = 10_000  # past this, there is too much feedback to hold for every lane of a tile
-ARGUMENTS = (numba.uint64[::1], numba.float64[::1], numba.float64[:, :, ::1], numba.int64, numba.int64)
+ARGUMENTS = (SEEDS, REALS, REAL_CUBE, INT, INT)
 
 
 class Tile(Compilable):
@@ -31,7 +31,7 @@ class Tile(Compilable):
 
     def __init__(self, runner: Runner, lanes: int) -> None:
         self.runs = FusedStep(runner, lanes, make_chooser)
-        self.start = Snapshot(self.runs.leftovers())
+        self.start = Snapshot(self.runs.restarting())
         self.measure = REGRET if runner.experiment.task.has_regret else REWARD
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -57,8 +57,8 @@ class Ordinary(Runner):
         report((t - reported) * runs)
         tally.final[:] = regret if task.has_regret else reward
         tally.sums[:] = np.stack([totals.sum(2), np.square(totals).sum(2)], axis=-1)
-        metrics = step.info.get("metrics", {})
-        tally.metrics = {name: np.ravel(values).tolist() for name, values in metrics.items() if name[0] != "_"}
+        if isinstance(metrics := step.info.get("metrics"), Mapping):
+            tally.metrics = {name: np.ravel(values).tolist() for name, values in metrics.items() if name[0] != "_"}
         return tally
 
 

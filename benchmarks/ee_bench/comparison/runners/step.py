@@ -35,10 +35,10 @@ class FusedStep(Compilable):
         self.arms, self.rewards = checks.zeros((self.every, lanes), np.int32), checks.zeros((self.every, lanes))
         self.features = checks.zeros((self.every, lanes, policy.n_features), np.float32)
 
-    def leftovers(self) -> list[np.ndarray]:
+    def restarting(self) -> list[np.ndarray]:
         """The arrays that must be put back before a lane is used again."""
         state = [variable.values for variable in self.chooser.policy._declared.restarting()]
-        return state + self.simulator.leftovers()
+        return state + self.simulator.restarting()
 
     def begin(self, lane: Int, seed: Int) -> None:
         self.chooser.clock.seed_lane(lane, seed)
@@ -57,7 +57,7 @@ class FusedStep(Compilable):
                 for earlier in range(slot):
                     if self.arms[earlier, lane] == retired:
                         self.arms[earlier, lane] = _DROPPED
-            policy.see(lane, problem.features[lane])
+            policy.see(lane, problem.features[lane, : policy.n_features])
         chooser.choose(first, last, t, t)
         for lane in range(first, last):
             self.mean[lane] = simulator.pull(uint64(uint32(chooser.arms[lane])), lane)

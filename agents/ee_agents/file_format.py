@@ -1,0 +1,33 @@
+"""An agent's file."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ee_gym import storage
+from ee_gym.task import Task
+
+FORMAT_VERSION = 2
+
+
+@dataclass
+class SavedAgent:
+    name: str
+    task: Task
+    parameters: dict[str, Any]  # the keywords that build it, as JSON gives them back
+    numbers: dict[str, float | None]  # the public numbers of a user's class, by attribute
+    arrays: dict[str, np.ndarray]
+    version: int = FORMAT_VERSION
+
+    def write(self, path: storage.PathLike) -> None:
+        settings = {"agent": self.name, "task": asdict(self.task), "options": self.parameters, "changes": self.numbers}
+        storage.save(path, "agent", self.version, settings, self.arrays)
+
+    @classmethod
+    def read(cls, path: storage.PathLike) -> Self:
+        """As it stands in the file, which may be of an earlier version."""
+        settings, arrays, version = storage.load(path, "agent", FORMAT_VERSION)
+        return cls(
+            settings["agent"], Task(**settings["task"]), settings["options"], settings["changes"], arrays, version
+        )
