@@ -155,8 +155,8 @@ class Stateful(Compilable):
             new = self._declared.find(value)
             if new is None or (new.axes, new.values.shape) != (old.axes, old.values.shape):
                 raise AttributeError(
-                    f"{type(self).__name__}'s {name} is state, indexed [{', '.join(old.axes)}], and stays. "
-                    f"Use another name, or fill it: self.{name}[:] = ..."
+                    f"{type(self).__name__}'s {name} is state, indexed [{', '.join(old.axes)}], and cannot be "
+                    f"replaced. Use another name, or fill it: self.{name}[:] = ..."
                 )
         super().__setattr__(name, value)
 

@@ -193,11 +193,10 @@ class _Guards(_Reader):
             yield from self.call(statement, check_index, [array, index, exempt], "an index is out of range.")
 
     def guard_call(self, statement: ir.Stmt, call: ir.Expr) -> Iterator[ir.Stmt]:
-        callee = self.trace.constant(call.func)
+        named, callee, contract = self.method(call) or (None, self.trace.constant(call.func), None)
         if isinstance(callee, FunctionType) and callee in GUARDS and not call.kws:
             guard, problem = GUARDS[callee]
-            yield from self.call(statement, guard, call.args, problem)
-        named, _, contract = self.method(call) or (None, None, None)
+            yield from self.call(statement, guard, [named.value, *call.args] if named else call.args, problem)
         arm = _bound(contract.parameters[1:], call).get(ARM) if contract else None
         if named is not None and arm is not None and self.trace.role(arm) != ARM:  # a method with a contract trusts it
             n_arms = ir.Expr.getattr(named.value, "n_arms", statement.loc)

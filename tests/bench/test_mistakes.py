@@ -182,6 +182,12 @@ class RecordsWithNoLane(UCB):
         self.record(arm, 1, reward)  # here
 
 
+@mistake("whole pulls")
+class RecordsHalfAPull(UCB):
+    def learn(self, arm, lane, reward):
+        self.record(arm, lane, 0.5, reward)  # here
+
+
 @mistake("per_arm")
 class SharedState(Base):
     def learn(self, arm, lane, reward):

@@ -1,4 +1,4 @@
-"""Files that earlier releases saved still open, whole. Each folder holds one format version: add, never regenerate.
+"""What earlier releases saved still opens, whole. A folder is named after a format version: add, never regenerate.
 
 Its JSON files have what the release that wrote them read back.
 """
@@ -67,8 +67,11 @@ def test_a_named_state_outlasts_its_attributes_name(tmp_path):
     assert version("used").load(tmp_path / "agent").used == 7
 
 
-def test_result():
-    for row, saved in zip(Result.load(FOLDER / "result.npz").summary(), EXPECTED["summary"], strict=True):
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_result(version):
+    folder = FOLDER.parent / version
+    expected = EXPECTED["summary"] if version == "1" else json.loads((folder / "summary.json").read_text())
+    for row, saved in zip(Result.load(folder / "result.npz").summary(), expected, strict=True):
         assert row == pytest.approx(saved)
 
 

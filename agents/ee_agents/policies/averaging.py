@@ -7,9 +7,16 @@ from numpy.typing import DTypeLike
 
 from ee_agents.policy import Policy
 from ee_gym.checks import Seed
+from ee_gym.compiler.guards import Failure, guarded_by, require
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.casts import float32
+from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import INF, ONE, Int, Real, inverse_sqrt_of_count
+
+
+@kernel
+def _check_pulls(policy: Policy, arm: Int, lane: Int, pulls: Real, reward: Real, failure: Failure) -> None:
+    require(pulls == int(pulls), failure)
 
 
 class Averaging(Policy):
@@ -35,6 +42,7 @@ class Averaging(Policy):
     def untried(self, arm: Int, lane: Int) -> bool:
         return self.mean[arm, lane] == INF
 
+    @guarded_by(_check_pulls, "record counts whole pulls. For weights, keep state of your own.")
     def record(self, arm: Int, lane: Int, pulls: Real, reward: Real) -> None:
         """Add to an arm's number of pulls and its total reward."""
         self.pulls[arm, lane] = pulls = self.pulls[arm, lane] + pulls
