@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -24,7 +24,7 @@ from ee_bench import compare
 from ee_bench.report.figure import save_figure, style
 from ee_bench.report.intervals import mean_and_half_width
 from ee_bench.report.table import plus_minus
-from ee_bench.training import train
+from ee_bench.training import Trained, train
 from ee_gym.sb3 import make_vec_env
 from reporting import FIGURES, print_table
 
@@ -52,7 +52,7 @@ class Study:
             spec
         ]
 
-    def trained(self, algorithm: str, network: str, rate: float, seed: int) -> tuple[np.ndarray, Any]:
+    def trained(self, algorithm: str, network: str, rate: float, seed: int) -> tuple[np.ndarray, Trained]:
         """Each run's regret under a newly trained policy, and that policy."""
         share, problems = (TUNING_SHARE, TUNING_SEED) if seed == TUNING_SEED else (1, 0)
         how = {"steps": math.ceil(self.steps * share), "network": network, "settings": {"learning_rate": rate}}
@@ -96,14 +96,17 @@ class Row:
     regime: str
     regrets: list[np.ndarray]  # for each training seed, each run's
     chosen: str = ""
-    policies: tuple[Any, ...] = ()
+    policies: tuple[Trained, ...] = ()
 
     @property
     def regret(self) -> np.ndarray:
         return np.mean(self.regrets, axis=0)
 
 
-def best(name: str, tried: dict[Any, np.ndarray]) -> Any:
+Setting = TypeVar("Setting")
+
+
+def best(name: str, tried: dict[Setting, np.ndarray]) -> Setting:
     print(f"tuning {name}:", "; ".join(f"{key} {regret.mean():.2f}" for key, regret in tried.items()), flush=True)
     return min(tried, key=lambda key: tried[key].mean())
 
@@ -176,7 +179,7 @@ def adapter_speed(copies: int = 1024) -> Iterator[list[object]]:
     yield ["horizon", "make_vec_env, steps/s", "DummyVecEnv, steps/s", "ratio"]
     actions = np.random.default_rng(0).integers(10, size=copies)
     for horizon in (2000, 100):
-        make: Any = functools.partial(gym.make, "ee_gym/Bandit-v0", horizon=horizon)
+        make = functools.partial(gym.make, "ee_gym/Bandit-v0", horizon=horizon)
         envs = {make_vec_env("Bandit-v0", copies, 0, horizon=horizon): 2000, DummyVecEnv([make] * copies): 100}
         rates = []
         for env, steps in [*envs.items()] * 5:

@@ -47,7 +47,7 @@ def compared(env: str, agent: str, runs: int, horizon: int, threads: int = 1, **
     return rate_of(runs * horizon, compare, env, [agent], runs=runs, horizon=horizon, threads=threads, **options)
 
 
-def looped(env: Any, agent: str, steps: int) -> float:
+def looped(env: AnyEnv, agent: str, steps: int) -> float:
     def single() -> int:
         policy, (obs, _) = make(agent, env, 0), env.reset(seed=0)
         for _ in range(steps):
@@ -58,7 +58,7 @@ def looped(env: Any, agent: str, steps: int) -> float:
         return steps
 
     def batch() -> int:
-        return env.num_envs * sum(1 for _ in play(env, make(agent, env, 0), steps, seed=0))
+        return getattr(env, "num_envs", 1) * sum(1 for _ in play(env, make(agent, env, 0), steps, seed=0))
 
     return rate(batch if hasattr(env, "num_envs") else single)
 

@@ -20,7 +20,7 @@ from ee_agents.file_format import SavedAgent
 from ee_agents.lock import Lock
 from ee_agents.parameters import Parameter, keywords, like, named_arguments
 from ee_gym import checks, storage
-from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.arrays import Floats, Ints, Mask, Rewards
 from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.structs import Pinning, is_number
 from ee_gym.describing import TaskLike, task_of
@@ -101,9 +101,7 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         """The arm to pull: an int, or an array for a batch. `mask` marks the arms that are allowed."""
 
     @abstractmethod
-    def update(
-        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
-    ) -> None:
+    def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
         """Learn that `action`, chosen on seeing `obs`, paid `reward`. `where` marks the copies concerned."""
 
     @abstractmethod
@@ -253,9 +251,7 @@ class Agent(Pinning, Stateful, metaclass=_Building):
             given = np.isin(np.arange(self.n_arms), chosen)
         return checks.flags("arms", given, (self.lanes, self.n_arms))
 
-    def check_feedback(
-        self, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None
-    ) -> tuple[Ints, Floats, Mask]:
+    def check_feedback(self, action: ArrayLike, reward: Rewards, where: ArrayLike | None) -> tuple[Ints, Floats, Mask]:
         """The arguments of `update`, with a value for each lane. Their ranges are not checked: see `check_ranges`."""
         arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
         if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":

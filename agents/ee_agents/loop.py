@@ -4,7 +4,7 @@ import copy
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -23,6 +23,14 @@ class Player(Protocol):
 
     def act(self, obs: Value, /) -> Value: ...
     def update(self, obs: Value, action: Value, reward: Value, /) -> None: ...
+
+
+class _Resettable(Protocol):
+    """What `play` calls on an agent that goes on past an episode, or plays a batch."""
+
+    def act(self, obs: Value, /) -> Value: ...
+    def update(self, obs: Value, action: Value, reward: Value, /, where: Mask | None = None) -> None: ...
+    def reset(self, where: Mask | None = None, arms: Mask | None = None) -> None: ...
 
 
 class Step(NamedTuple):
@@ -49,7 +57,8 @@ def play(
     """
     every = checks.integer("update_every", update_every)
     counter = itertools.count(1) if steps is None else range(1, checks.integer("steps", steps, 0) + 1)
-    runs = _Batch(env, agent) if isinstance(env, VectorEnv) else _OneRun(env, agent)
+    player = cast(_Resettable, agent)
+    runs = _Batch(env, player) if isinstance(env, VectorEnv) else _OneRun(env, player)
     return _play(runs, counter, steps is None, seed, every)
 
 
@@ -74,7 +83,7 @@ def _play(runs: "_OneRun | _Batch", counter: Iterable[int], once: bool, seed: Va
 class _OneRun:
     obs: Value
 
-    def __init__(self, env: Env, agent: Value) -> None:
+    def __init__(self, env: Env, agent: _Resettable) -> None:
         self.env, self.agent, self.finished = env, agent, False
         self.reuses_arrays = not isinstance(env, SeededEnv)
         self.pending: list[tuple[Value, ...]] = []  # obs, action, reward
@@ -107,7 +116,7 @@ class _OneRun:
 class _Batch:
     obs: Value
 
-    def __init__(self, env: VectorEnv, agent: Value) -> None:
+    def __init__(self, env: VectorEnv, agent: _Resettable) -> None:
         self.env, self.agent, self.finished = env, agent, False
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self.reuses_arrays = not isinstance(env, LaneVectorEnv)

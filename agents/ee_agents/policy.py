@@ -10,7 +10,7 @@ from ee_agents.engine.choosers import tile_size
 from ee_agents.engine.driver import BUSY, Driver
 from ee_agents.lock import HAS_GIL
 from ee_gym import checks, storage
-from ee_gym.arrays import Floats, Mask
+from ee_gym.arrays import Floats, Mask, Rewards
 from ee_gym.compiler.fingerprint import reads
 from ee_gym.compiler.structs import Constant, pinned
 from ee_gym.describing import TaskLike
@@ -133,9 +133,7 @@ class Policy(Agent):
         with self._one_at_a_time:
             return self._driver.act(obs, mask)
 
-    def update(
-        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
-    ) -> None:
+    def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
         driver, scalars = self._shortcut, where is None and type(action) in _INT_TYPES and type(reward) in _REAL_TYPES
         try:
             if driver and scalars and driver.update_one(action, reward, False):

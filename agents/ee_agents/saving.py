@@ -1,6 +1,6 @@
 """From an agent to what its file holds, and back."""
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 A = TypeVar("A", bound="Agent")
 
 
-def users_numbers(agent: "Agent") -> dict[str, Any]:
+def users_numbers(agent: "Agent") -> dict[str, float | None]:
     """A user's class need not declare its numbers, so all the public ones count, with any parameter that is None."""
     kind = type(agent)
     if not is_users(kind):

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -99,7 +98,7 @@ def train(
     seed: int = 0,
     network: str | None = None,
     n_envs: int | None = None,
-    settings: dict[str, Any] | None = None,
+    settings: dict[str, float] | None = None,
     progress: Callable[[int, int], None] | None = None,
     **options: object,
 ) -> Trained:
@@ -131,7 +130,7 @@ def train(
     settings = algorithms.check_settings(
         algorithm, _defaults(algorithm, network, experiment, steps, n_envs) | (settings or {})
     )
-    rollout = n_envs * settings["train_freq" if algorithm == "dqn" else "n_steps"]
+    rollout = n_envs * int(settings["train_freq" if algorithm == "dqn" else "n_steps"])
     steps = math.ceil(steps / rollout) * rollout
 
     started, rate = time.process_time(), settings["learning_rate"]

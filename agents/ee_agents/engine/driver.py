@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ee_agents.engine.choosers import make_chooser
 from ee_agents.engine.prober import Prober
 from ee_gym import checks
-from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.arrays import Floats, Ints, Mask, Rewards
 from ee_gym.checks import MAX_REWARD
 from ee_gym.compiler.argument_types import FLAG, FLAG_TABLE, FLAGS, INT, INTS, REAL, REALS
 from ee_gym.compiler.jit import over_struct, over_struct_with_gil
@@ -91,7 +91,7 @@ class Driver(Compilable):
         return OVERRUN - status
 
     def update(
-        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None, scalars: bool
+        self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None, scalars: bool
     ) -> None:
         if self.contextual:
             self.take_features(obs)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ee_agents.agent import Action, Agent
 from ee_gym import checks
-from ee_gym.arrays import Floats, Ints, Mask
+from ee_gym.arrays import Floats, Ints, Mask, Rewards
 from ee_gym.describing import TaskLike
 from ee_gym.retrieval.recipes import Recipe
 from ee_gym.state import ARM, LANE
@@ -124,9 +124,7 @@ class Auto(Agent, name="auto"):
         """The share of the run still to come, which is also the step size as a share of the first."""
         return np.maximum(1 - steps / (self.task.horizon or np.inf), 0.01)
 
-    def update(
-        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
-    ) -> None:
+    def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
         arms, gains, lanes = self.check_feedback(action, reward, where)
         self.check_ranges(arms, gains, lanes)
         with self._one_at_a_time:

@@ -3,7 +3,7 @@
 import importlib
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from ee_agents.agent import Action, Agent
 from ee_agents.parameters import keywords
 from ee_agents.rl.layout import Layout
 from ee_gym import checks, storage
-from ee_gym.arrays import Floats
+from ee_gym.arrays import Floats, Rewards
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.jit import compiled
 from ee_gym.kernels.random import AGENT, stream, uniform
@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 TIE = 1e-9  # scores this close are equal
 ASSUMED_HORIZON = 2000  # for DQN's exploration, where the task has none
 MAX_LEARNERS = 1024
+
+
+class Regime(TypedDict, total=False):
+    """The keywords that every algorithm takes."""
+
+    checkpoint: storage.PathLike | None
+    network: str | None
+    deterministic: bool | None
 
 
 @compiled
@@ -174,9 +182,7 @@ class SB3Agent(Agent):
             checks.array("obs", rows, 2)
         return rows
 
-    def update(
-        self, obs: ArrayLike | None, action: ArrayLike, reward: ArrayLike, where: ArrayLike | None = None
-    ) -> None:
+    def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
         arms, rewards, lanes = self.check_feedback(action, reward, where)
         self.check_ranges(arms, rewards, lanes)
         if not self.batched:
@@ -222,10 +228,11 @@ class PPO(SB3Agent, name="ppo"):
         n_steps: int = 16,
         n_epochs: int = 4,
         ent_coef: float = 0.0,
-        **rest: Any,
+        **rest: Unpack[Regime],
     ) -> None:
-        rest |= {"learning_rate": learning_rate, "n_steps": n_steps, "n_epochs": n_epochs, "ent_coef": ent_coef}
-        super().__init__(env, seed, **rest)
+        super().__init__(
+            env, seed, learning_rate=learning_rate, n_steps=n_steps, n_epochs=n_epochs, ent_coef=ent_coef, **rest
+        )
 
 
 class A2C(SB3Agent, name="a2c"):
@@ -241,7 +248,7 @@ class A2C(SB3Agent, name="a2c"):
         learning_rate: float = 3e-3,
         n_steps: int = 5,
         ent_coef: float = 0.0,
-        **rest: Any,
+        **rest: Unpack[Regime],
     ) -> None:
         super().__init__(env, seed, learning_rate=learning_rate, n_steps=n_steps, ent_coef=ent_coef, **rest)
 
@@ -263,9 +270,17 @@ class DQN(SB3Agent, name="dqn"):
         learning_starts: int = 8,
         exploration_fraction: float = 0.1,
         exploration_final_eps: float = 0.02,
-        **rest: Any,
+        **rest: Unpack[Regime],
     ) -> None:
-        rest |= {"learning_rate": learning_rate, "train_freq": train_freq, "batch_size": batch_size}
-        rest |= {"buffer_size": buffer_size, "learning_starts": learning_starts}
-        rest |= {"exploration_fraction": exploration_fraction, "exploration_final_eps": exploration_final_eps}
-        super().__init__(env, seed, **rest)
+        super().__init__(
+            env,
+            seed,
+            learning_rate=learning_rate,
+            train_freq=train_freq,
+            batch_size=batch_size,
+            buffer_size=buffer_size,
+            learning_starts=learning_starts,
+            exploration_fraction=exploration_fraction,
+            exploration_final_eps=exploration_final_eps,
+            **rest,
+        )

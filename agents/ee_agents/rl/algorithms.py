@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class LongTargets(RolloutBuffer):
         self.returns = targets
 
 
-def check_settings(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
+def check_settings(algorithm: str, settings: Mapping[str, object]) -> dict[str, float]:
     """Hyperparameters under SB3's names, each within its range."""
     known = [name for name in inspect.signature(ALGORITHMS[algorithm]).parameters if name in _CHECKS]
     return {
@@ -65,7 +65,9 @@ def check_settings(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def build(algorithm: str, env: Env | VecEnv, layout: Layout, network: str, settings: dict[str, Any]) -> BaseAlgorithm:
+def build(
+    algorithm: str, env: Env | VecEnv, layout: Layout, network: str, settings: Mapping[str, Any]
+) -> BaseAlgorithm:
     """A model on the CPU that logs nothing. Call this, and train it, inside `isolated`."""
     if algorithm == "ppo" and min(settings["batch_size"], settings["n_steps"] * getattr(env, "num_envs", 1)) < 2:
         raise ValueError("ppo compares the steps of a batch, so it needs n_steps and batch_size of 2 or more")

@@ -40,7 +40,7 @@ class Checkpoint:
     def load(cls, path: storage.PathLike) -> "Checkpoint":
         """Read a file that `save` wrote, or SB3's `model.save`. Nothing in either is run."""
         try:
-            checkpoint = cls(*(_read_library(path) or storage.load(path, "checkpoint", FORMAT_VERSION)[:2]))
+            checkpoint = cls(*(_read_sb3(path) or storage.load(path, "checkpoint", FORMAT_VERSION)[:2]))
             checks.choice("algorithm", checkpoint.settings["algorithm"], ("ppo", "a2c", "dqn"))
             checks.integer("steps", checkpoint.settings["steps"], 0)
             if not all(np.isfinite(values).all() for values in checkpoint.weights.values()):
@@ -97,7 +97,7 @@ class Checkpoint:
         return layout
 
 
-def _read_library(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+def _read_sb3(path: storage.PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
     """What `Checkpoint` needs from a file of `model.save`, or None if this is not one.
 
     Beside each pickle in its member "data", SB3 writes the object's attributes as text. Only that is read.

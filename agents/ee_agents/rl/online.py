@@ -21,7 +21,7 @@ class Learner:
     """
 
     def __init__(
-        self, algorithm: str, layout: Layout, network: str, settings: dict[str, Any], key: tuple[int, int]
+        self, algorithm: str, layout: Layout, network: str, settings: dict[str, float], key: tuple[int, int]
     ) -> None:
         self.replays, self.network, self.rate = algorithm == "dqn", network, settings["learning_rate"]
         spaces: Env = gym.Env()
@@ -33,7 +33,7 @@ class Learner:
             self.model: Any = algorithms.build(algorithm, spaces, layout, network, {**settings, "gamma": 0.0})
         self.actor = actor_of(self.model.policy)
         if not self.replays:
-            obs = np.zeros((settings["n_steps"], *spaces.observation_space.shape), np.float32)
+            obs = np.zeros((int(settings["n_steps"]), *spaces.observation_space.shape), np.float32)
             self._rollout = obs, np.zeros(len(obs), np.int64), np.zeros(len(obs), np.float32)
         self.counts = np.zeros(2, np.int64)  # pulls stored, and pulls seen
         self._prime_optimizer()

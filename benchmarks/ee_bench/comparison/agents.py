@@ -107,10 +107,10 @@ def _alike(one: Policy, batch: Policy) -> bool:
     )
     if ours.keys() != theirs.keys():
         return False
-    pairs = [(ours[name], theirs[name]) for name in ours]
+    pairs = [(np.asarray(ours[name]), np.asarray(theirs[name])) for name in ours]
     for own, other in zip(one._declared.restarting(), batch._declared.restarting(), strict=True):
         pairs.append((np.broadcast_to(own.values, other.values.shape), other.values))
-    return all(np.array_equal(*pair, equal_nan=np.asarray(pair[0]).dtype.kind == "f") for pair in pairs)
+    return all(np.array_equal(*pair, equal_nan=pair[0].dtype.kind == "f") for pair in pairs)
 
 
 def _require_fit(label: str, own: Task, real: Task) -> None:
