@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ee_gym.logs.dialect import GUARD, Dialect
 from ee_gym.logs.head import Head
 from ee_gym.logs.parts import Part, cause_of, literal
@@ -14,7 +16,7 @@ from ee_gym.logs.text import Copy
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-STRETCH = 4096  # bytes of an excerpt that are taken together
+BLOCK = 2**20  # bytes that are searched at a time for the lines of an excerpt
 SPARE = 16  # a row may end in this many empty cells beyond the header's
 
 
@@ -83,13 +85,19 @@ class Delimited(Part):
             WHEN {_blank(self.width + SPARE)} THEN false WHEN {self._ragged()} THEN error('ragged') ELSE true END"""
 
     def _excerpt(self, step: int) -> Path:
-        """A file of the lines in every `step`-th stretch of bytes, which spares parsing the others."""
-        path = self.copy.path.with_suffix(".excerpt")
+        """A file of one line in `step`, which spares parsing the others.
+
+        Each is drawn by itself. Neighbours in a sorted log agree, which would make an outcome seem to describe a user.
+        """
+        path, rng = self.copy.path.with_suffix(".excerpt"), np.random.default_rng(0)
         with self.copy.path.open("rb") as file, path.open("wb") as out:
-            for start in range(self.start, self.copy.path.stat().st_size, step * STRETCH):
-                file.seek(start)
-                file.readline()
-                out.write(file.read(STRETCH) + file.readline())
+            file.seek(self.start)
+            while block := file.read(BLOCK) + file.readline():
+                ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+                starts = np.append(0, ends[:-1])
+                drawn = rng.choice(len(ends), rng.binomial(len(ends), 1 / step), replace=False)
+                spans = zip(starts[drawn].tolist(), ends[drawn].tolist(), strict=True)
+                out.writelines(block[start:end] for start, end in spans)
         return path
 
     def _ragged(self) -> str:

@@ -97,6 +97,13 @@ def test_no_sample_of_a_large_log_hides_an_outcome(kind, tmp_path, monkeypatch):
             read(log_with(**harmless, seen=values))
 
 
+def test_an_outcome_is_found_in_a_large_log_that_is_sorted_by_it(write, monkeypatch):
+    monkeypatch.setattr(outcome, "SAMPLE", 1000)
+    rows = (f"{user},{item},{event}\n" for event in ("click", "view") for user in range(3000) for item in range(10))
+    with pytest.raises(ValueError, match="'event' may hold the outcome"):
+        read_log(write("user,item,event\n" + "".join(rows)))
+
+
 @pytest.mark.parametrize(
     "text",
     [
