@@ -17,16 +17,18 @@ SLACK = 0.05  # the share of rows that may break a pattern, and the chance that 
 MOST_LABELS, MOST_CODES = 50, 12  # the most values that an outcome has, in words and in codes such as 7 or "e7"
 
 DATE = r"^(\w+,? ){0,2}\d{1,4}([-/.]\w{1,3}[-/.]\d|:\d\d|,? \d{4}| [A-Za-z]{3,9},? \d\d)"
+AMOUNT = r"-?[$€£¥]?\d+(,\d{3})*([.,]\d+)? ?[\pL%$€£¥]{0,7}"  # such as $1,200.50 or 35 sec
 NUMBER = "try_cast(translate(value, ',$€£%', '.') AS DOUBLE)"
 KINDS = {
     "empty": "value IS NULL",
     "numbers": f"{NUMBER} IS NOT NULL",
     "whole": f"{NUMBER} % 1 = 0",
+    "amounts": f"regexp_full_match(value, '{AMOUNT}')",
     "stamps": f"abs({NUMBER}) >= 1e7 OR regexp_matches(value, '{DATE}')",  # times, and long numeric ids
-    "lists": r"regexp_matches(value, '^[\[(]')",  # and intervals
+    "intervals": r"regexp_full_match(value, '\(.+, .+\]|\[.+, .+\)')",
     "phrases": f"contains(value, ' ') AND NOT regexp_matches(value, '{DATE}')",
     "long": f"(length(value) > 30 OR value LIKE '% % % %') AND NOT regexp_matches(value, '{DATE}')",
-    "words": r"regexp_full_match(value, '[\pL_-]+')",
+    "words": r"regexp_full_match(value, '[\pL_.:-]+')",
     "codes": r"regexp_matches(value, '\d')",
 }
 
@@ -40,8 +42,9 @@ class Profile(NamedTuple):
     empty: int
     numbers: int
     whole: int
+    amounts: int
     stamps: int
-    lists: int
+    intervals: int
     phrases: int
     long: int
     words: int
@@ -71,7 +74,7 @@ def _judge(table: Table, names: list[str], step: int) -> tuple[dict[str, str], l
     suspects, unsettled = {}, []
     if names:
         columns = [table.role_positions["user"], table.role_positions["item"], *(table.unused[name] for name in names)]
-        table.load("unused", columns, [TEXT] * len(columns), step)
+        table.load("unused", dict.fromkeys(columns, TEXT), step)
     for index, name in enumerate(names, 2):
         table.db.execute(
             f"""CREATE OR REPLACE TABLE judged AS SELECT DISTINCT v0 AS who, v1 AS what,
@@ -109,32 +112,36 @@ def _profile(table: Table) -> Profile:
 
 
 def _looks_like_outcome(column: Profile, name: str) -> bool:
-    """Amounts, a few labels, and whatever only some rows have, do. Times, ids, lists and free text do not."""
+    """Amounts, a few labels, and whatever only some rows have, do. Times, ids, intervals and free text do not."""
     filled = column.rows - column.empty
-    repeats = column.distinct < filled
-    few = repeats and column.distinct <= MOST_LABELS
 
     def most(count: int) -> bool:
         return count > filled / 2
 
-    if not filled or most(column.lists):
+    repeats = column.distinct < filled
+    few_labels = repeats and column.distinct <= (MOST_CODES if most(column.codes) or most(column.long) else MOST_LABELS)
+    has_filler = repeats and column.commonest > max(column.rows / 2, column.empty)  # such as 0, [] or 0:00:00
+
+    if not filled or most(column.intervals):
         return False
-    if column.stamps >= (1 - SLACK) * column.rows:  # unless one of many, such as 0:00:00, stands for none
-        return column.distinct > MOST_CODES and column.commonest > column.rows / 2
-    if most(column.phrases) and (most(column.long) or not few):
-        return False
+    if column.stamps >= (1 - SLACK) * column.rows:
+        return has_filler and column.distinct > MOST_CODES  # a log of a few days may fall mostly on one
+    if has_filler:
+        return True
+    if most(column.phrases) and not most(column.amounts):
+        return few_labels
     if column.empty > SLACK * column.rows:
         return True
     if most(column.numbers):
-        named_id = is_row_number(name) or re.search(r"(^|[\W_])(?i:id|index)$|[a-z](Id|ID)$", name) is not None
-        many = column.distinct > MOST_CODES
-        is_id = named_id and (many or not repeats) or not repeats and column.distinct > MOST_LABELS
-        return not (column.whole == filled and is_id)
-    if most(column.long):
-        return False
-    if few:
-        return column.distinct <= MOST_CODES or not most(column.codes) or column.commonest > column.rows / 2
-    return column.commonest > column.rows / 2 or column.words == filled <= MOST_CODES
+        return not (column.whole == filled and _is_identifier(name, column.distinct, repeats))
+    return most(column.amounts) or few_labels or (column.words == filled and filled <= MOST_CODES)
+
+
+def _is_identifier(name: str, distinct: int, repeats: bool) -> bool:
+    """Whether a column of whole numbers holds ids, not counts. Only its name can tell if they are few, or repeat."""
+    if is_row_number(name) or re.search(r"(^|[\W_])(?i:id|index)$|[a-z](Id|ID)$", name):
+        return distinct > MOST_CODES or not repeats
+    return distinct > MOST_LABELS and not repeats
 
 
 def _is_descriptive(table: Table) -> bool:
@@ -160,7 +167,8 @@ def _advice(table: Table, name: str, column: Profile) -> str:
     values = [value for (value,) in table.db.execute(query).fetchall()]
 
     def option(role: str, rule: str = "") -> str:
-        return f"columns={f'{role}={name}{rule}'!r}"
+        choice = name + rule
+        return f"columns={ {role: choice} }" if "," in choice else f"columns={f'{role}={choice}'!r}"
 
     if column.empty > SLACK * column.rows and not column.words > column.distinct > 1:
         return f"It is empty in some rows. Pass {option('clicked', ':*')} if the rows that have it are the clicks"
@@ -169,11 +177,12 @@ def _advice(table: Table, name: str, column: Profile) -> str:
     )
     if {value.lower().removesuffix(".0") for value in values} <= {"0", "1", *YES, *NO}:
         return f"{found} Pass {option('clicked')} if it flags the clicks"
-    if column.stamps > column.rows / 2:
-        return f"{found} Pass {option('clicked', f'!={values[0]}')} if the rows with another value are the clicks"
-    if column.numbers > (column.rows - column.empty) / 2:
+    if column.numbers > (column.rows - column.empty) / 2 and column.stamps <= column.rows / 2:
         (middle,) = table.db.execute(f"SELECT quantile_disc(DISTINCT {NUMBER}, 0.51) FROM judged").fetchall()[0]
-        rule = ">0" if values[0] in ("0", "0.0") else f">={middle:g}"
+        rule = ">0" if values[0] in ("0", "0.0", "-1") else f">={middle:g}"
         weight = f"{option('weight')} if it counts clicks"
         return f"{found} Pass a rule for a click, such as {option('clicked', rule)}; {weight}"
-    return f"{found} Pass the values that are clicks, as in {option('clicked', ':' + '|'.join(values[1:3]))}"
+    if column.distinct > MOST_LABELS:
+        return f"{found} Pass {option('clicked', f'!={values[0]}')} if the rows with another value are the clicks"
+    examples = values[1:3] or values  # the commonest is seldom the click
+    return f"{found} Pass the values that are clicks, as in {option('clicked', ':' + '|'.join(examples))}"

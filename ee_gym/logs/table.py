@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from ee_gym.logs.column import CodedColumn, Column, Values, in_order
 from ee_gym.logs.files import open_files
 from ee_gym.logs.frames import open_frame
 from ee_gym.logs.header import Layout, Schema, is_row_number, plain
-from ee_gym.logs.parts import NESTED, TEXT, Part, cause_of, literal
+from ee_gym.logs.parts import NESTED, TEXT, Coded, Part, cause_of, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -33,35 +33,35 @@ class Table:
         self.parts = [part for part in parts if part.size] or parts[:1]
         self.has_semicolons = any(part.has_semicolons for part in parts)
         layouts = [schema.locate(_names(part), part.label) for part in self.parts]
-        self.role_positions = _roles(layouts)
+        self.role_positions, rules = _roles(layouts), layouts[0].rules
         self.unused = _by_name(self.parts, [layout.ignored for layout in layouts])
+        self.ignored = [name for name in self.unused if not is_row_number(name)]
         features = _by_name(self.parts, [layout.features for layout in layouts])
         if not self.parts[0].size:
             raise ValueError(f"{self.source} has no rows")
         if not self.role_positions and not features:
             raise ValueError(f"{self.source} has no columns to read")
-        types = {positions: self._type(positions) for positions in (*self.role_positions.values(), *features.values())}
-        ids = {role: self.role_positions[role][0] for role in schema.required if len(self.parts) == 1}
-        coded = {role: given for role, at in ids.items() if at is not None and (given := self.parts[0].coded(at))}
-        wanted = [positions for role, positions in self.role_positions.items() if role not in coded]
-        wanted = list(dict.fromkeys([*wanted, *features.values()]))
-        self.ends = self.load("cells", wanted, [types[one] for one in wanted]) if wanted else [self.parts[0].size]
+
+        types = {at: self._type(at, has_rule=role in rules) for role, at in self.role_positions.items()}
+        types |= {at: self._type(at) for at in features.values()}
+        coded = {role: given for role in schema.required if (given := self._coded_by_source(role))}
+        uncoded = [at for role, at in self.role_positions.items() if role not in coded]
+        wanted = {at: types[at] for at in (*uncoded, *features.values())}
+        self.ends = self.load("cells", wanted) if wanted else [self.parts[0].size]
         self.size = self.ends[-1]
         if not self.size:
             raise ValueError(f"{self.source} has no rows")
 
-        sql = {positions: f"v{index}" for index, positions in enumerate(wanted)}
+        sql = {at: f"v{index}" for index, at in enumerate(wanted)}
         self.roles: dict[str, Column] = {}
-        for role, positions in self.role_positions.items():
-            name, rule = self._name(positions), layouts[0].rules.get(role)
+        for role, at in self.role_positions.items():
             if role in coded:
-                self.roles[role] = CodedColumn(self, name, "", TEXT, given=coded[role])
+                self.roles[role] = CodedColumn(self, self._name(at), "", TEXT, given=coded[role])
             else:
-                self.roles[role] = Column(self, name, sql[positions], types[positions], rule)
-        self.features = [Column(self, name, sql[positions], types[positions]) for name, positions in features.items()]
+                self.roles[role] = Column(self, self._name(at), sql[at], types[at], rules.get(role))
+        self.features = [Column(self, name, sql[at], types[at]) for name, at in features.items()]
         for role in schema.required:
             self._release(role)
-        self.ignored = [name for name in self.unused if not is_row_number(name)]
         self.remarks = list(dict.fromkeys(note for part in parts for note in part.notes))
 
     @property
@@ -70,11 +70,11 @@ class Table:
         ignored = [f"Ignored column{'s' if len(self.ignored) > 1 else ''}: {listed(self.ignored)}."]
         return tuple(ignored + self.remarks if self.ignored else self.remarks)
 
-    def load(self, name: str, columns: Sequence[Positions], types: Sequence[str], step: int = 1) -> list[int]:
+    def load(self, name: str, types: Mapping[Positions, str], step: int = 1) -> list[int]:
         """Copy one in `step` rows to a new SQL table, as v0, v1 and so on. Returns the rows so far after each part."""
-        declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types))
+        declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types.values()))
         self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
-        return self.insert(name, columns, [f"{{}}::{kind}" for kind in types], step)
+        return self.insert(name, list(types), [f"{{}}::{kind}" for kind in types.values()], step)
 
     def insert(self, name: str, columns: Sequence[Positions], templates: Sequence[str], step: int = 1) -> list[int]:
         """Add to an SQL table an expression on each of `columns`, which stands in its template as "{}"."""
@@ -110,6 +110,10 @@ class Table:
         columns = [*self.roles.values(), *self.features]
         return all(not one.name.isdecimal() and plain(one.cell(row) or "") == plain(one.name) for one in columns)
 
+    def _coded_by_source(self, role: str) -> Coded | None:
+        first, *others = self.role_positions[role]
+        return None if others or first is None else self.parts[0].coded(first)
+
     def _release(self, role: str) -> None:
         """Code a column of ids, and free its cells, unless they are the last in the SQL table or have another use."""
         column = self.roles[role]
@@ -121,17 +125,16 @@ class Table:
     def _name(self, positions: Positions) -> str:
         return next(_names(part)[at] for part, at in zip(self.parts, positions, strict=True) if at is not None)
 
-    def _type(self, positions: Positions) -> str:
-        """The type that a column has in every part, or else text."""
+    def _type(self, positions: Positions, has_rule: bool = False) -> str:
+        """The type that a column has in every part, or else text. Only a rule can read lists, as their text."""
         types = set()
         for part, at in zip(self.parts, positions, strict=True):
             if at is None:
                 raise ValueError(f"{part.label} has no {self._name(positions)!r} column, and other files of the log do")
-            types.add(part.type_of(at) if at < len(part.names) else TEXT)
-            if NESTED in types:
-                raise ValueError(
-                    f"{part.label}: {_names(part)[at]!r} holds lists or records, not one value in each row"
-                )
+            kind = part.type_of(at) if at < len(part.names) else TEXT
+            if kind == NESTED and not has_rule:
+                raise ValueError(f"{part.label}: {part.names[at]!r} holds lists or records, not one value in each row")
+            types.add(TEXT if kind == NESTED else kind)
         return types.pop() if len(types) == 1 else TEXT
 
 
@@ -180,7 +183,7 @@ def _roles(layouts: list[Layout]) -> dict[str, Positions]:
 
 
 def _by_name(parts: list[Part], chosen: list[list[int]]) -> dict[str, Positions]:
-    """Some columns of each part, matched across the parts by name. Each has its name in the first part that has it."""
+    """Some columns of each part, matched across the parts by name. A name's second column goes by its position."""
     found: dict[tuple[str, int], tuple[str, list[int | None]]] = {}
     for index, (part, positions) in enumerate(zip(parts, chosen, strict=True)):
         names, seen = _names(part), dict.fromkeys(map(plain, _names(part)), 0)
@@ -188,4 +191,8 @@ def _by_name(parts: list[Part], chosen: list[list[int]]) -> dict[str, Positions]
             key = plain(names[position])
             found.setdefault((key, seen[key]), (names[position], [None] * len(parts)))[1][index] = position
             seen[key] += 1
-    return {name: tuple(positions) for name, positions in found.values()}
+    named: dict[str, Positions] = {}
+    for name, matched in found.values():
+        unique = name if name not in named else str(next(at for at in matched if at is not None))
+        named[unique] = tuple(matched)
+    return named

@@ -1,5 +1,6 @@
 """Which rows are clicks: by a rule, or not at all while another column may say."""
 
+import ast
 import re
 
 import numpy as np
@@ -34,6 +35,16 @@ OUTCOMES = {
     "watched": [f"0:{n % 60:02}:{n % 59:02}" for n in EPOCH * CLICK],
     "watch_ratio": rng.random(ROWS),
     "play_count": rng.geometric(0.05, ROWS),
+    "verb": np.where(CLICK, "http://activitystrea.ms/schema/1.0/like", "http://activitystrea.ms/schema/1.0/read"),
+    "verdict": [f"{n % 5 + 1}.0 out of 5 stars" for n in EPOCH],
+    "payload": np.where(CLICK, '{"type": "click", "source": "home"}', '{"type": "view", "source": "home"}'),
+    "actions": [["view", "click"] if click else ["view"] for click in CLICK],
+    "bought": [[n] if click else [] for n, click in enumerate(CLICK)],
+    "goal": np.where(CLICK, "signup", "(none)"),
+    "order_id": (1000 + np.arange(ROWS)) * CLICK,
+    "spent": [f"{n % 9999 / 100:.2f} USD" for n in EPOCH * CLICK],
+    "listened": [f"{n % 600} sec" for n in EPOCH],
+    "total": [f"${n % 90_000:,}.50" for n in EPOCH],
 }
 DESCRIPTIONS = {
     "country": np.array(["fr", "de", "us"])[USER % 3],
@@ -68,7 +79,9 @@ def test_a_column_that_may_hold_the_outcome_stops_the_reading(name):
     log = log_with(country=DESCRIPTIONS["country"], **{name: OUTCOMES[name]})
     with pytest.raises(ValueError, match=f"column '{name}' may hold the outcome") as refusal:
         read_log(log)
-    advised = re.search("columns='(clicked=.+?)'", str(refusal.value))[1]
+    advised = ast.literal_eval(
+        re.search(r"columns=('clicked=.+?'|{'clicked': .+?['\"]})(?=[ ,;])", str(refusal.value))[1]
+    )
     assert 0 < read_log(log, advised).clicked.sum() < ROWS
 
 
@@ -111,6 +124,8 @@ def test_an_outcome_is_found_in_a_large_log_that_is_sorted_by_it(write, monkeypa
         "user_id,item_id,interaction_type\nu1,a,view\nu2,b,click\n",
         "userId,movieId,stars,timestamp\n1,1,4.0,964982703\n1,3,2.0,964981247\n2,6,5.0,964982224\n",
         "reviewerID,asin,overall\nA1,B1,5\nA2,B2,1\nA3,B3,5\nA4,B4,5\nA5,B5,5\n",
+        "user,item,event\na,x,item.view\nb,y,item.click\nc,z,item.buy\n",
+        "user,item,type,type\na,x,view,web\nb,y,click,web\nc,z,view,web\n",
         "user,item,clicked_at\na,x,\nb,y,2024-01-01 10:00\nc,z,\n",
     ],
 )
