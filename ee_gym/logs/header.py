@@ -27,6 +27,7 @@ NAMES = {
 }
 FLAG_ROLES = ("clicked", "shown")  # these may be given by a rule
 OTHER_COLUMNS = "*"
+SIGNS = set("<>=!~:")  # unlike other punctuation, these change what a choice means: "rating=" is not "rating"
 
 Columns = Mapping[str, str | int | None] | str | None
 Features = Sequence[str | int] | str | None
@@ -68,13 +69,14 @@ class Schema:
     ) -> "Schema":
         """`columns` is a dict or text, as "user=visitor,clicked=rating>=4", and `features` a list or "age,city"."""
         if isinstance(columns, str):
-            pairs = (pair.partition("=") for pair in columns.split(",") if pair.strip())
-            columns = {role.strip(): _name_or_position(name) for role, _, name in pairs}
+            columns = _parse_columns(columns)
         if not isinstance(columns, Mapping | None):
             raise ValueError(f"columns maps roles to column names, as in 'item=sku,clicked=label', not {columns!r}")
         if isinstance(features, str):
             features = [_name_or_position(name) for name in features.split(",") if name.strip()]
         mapping = {role: None if name == "" else name for role, name in (columns or {}).items()}
+        if "reward" not in optional and "clicked" not in mapping and mapping.get("reward") is not None:
+            mapping["clicked"] = mapping.pop("reward")  # as in `_usual`
         for role, name in mapping.items():
             if role not in required + optional:
                 raise ValueError(f"columns maps a role to a column name; {role!r} is not one of {required + optional}")
@@ -181,6 +183,18 @@ class Schema:
         return []
 
 
+def _parse_columns(text: str) -> dict[str, str | int]:
+    columns: dict[str, str | int] = {}
+    for pair in filter(str.strip, text.split(",")):
+        role, equals, name = map(str.strip, pair.partition("="))
+        if not equals:
+            raise ValueError(f"columns needs ROLE=NAME, not {pair!r}. Divide a rule's values with |, as in event:a|b")
+        if role in columns:
+            raise ValueError(f"columns gives {role!r} twice")
+        columns[role] = _name_or_position(name)
+    return columns
+
+
 def _name_or_position(text: str) -> str | int:
     return int(text) if text.strip().isdecimal() else text.strip()
 
@@ -191,4 +205,5 @@ def _find(given: str | int, names: Sequence[str]) -> list[int]:
         return exact
     if isinstance(given, int):
         return [given] if 0 <= given < len(names) else []
-    return [position for position, name in enumerate(names) if plain(name) == plain(given) != ""]
+    signs = set(given) & SIGNS
+    return [place for place, name in enumerate(names) if plain(name) == plain(given) != "" and signs <= set(name)]

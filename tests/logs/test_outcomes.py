@@ -174,8 +174,26 @@ def test_rules(rule, expected):
         ("user>=1 OR true", "needs a number"),
         ("evnt:click", "no 'evnt:click' column"),
         ("event", "give a rule"),
+        ("user=>2", "never '>2'"),
+        ("user=<2", "never '<2'"),
+        ("user<>1", "needs a number after it, not '>1'"),
+        ("event! = view", "no 'event! = view' column"),
+        ("!user", "no '!user' column"),
     ],
 )
 def test_a_mistaken_rule(rule, message):
     with pytest.raises(ValueError, match=message):
         read_log({"user": [1, 2], "item": [1, 2], "event": ["view", "click"]}, {"user": "user", "clicked": rule})
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [("clicked", "ROLE=NAME"), ("clicked=paid:0,1", "values with \\|"), ("clicked=paid>0,clicked=paid<9", "twice")],
+)
+def test_a_mistaken_mapping(columns, message):
+    with pytest.raises(ValueError, match=message):
+        read_log({"user": [1, 2], "item": [1, 2], "paid": [0, 1]}, columns)
+
+
+def test_a_mapped_reward_stands_in_for_clicks():
+    assert read_log({"user": [1, 2], "item": [1, 2], "paid": [0, 1]}, "reward=paid").clicked.tolist() == [False, True]
