@@ -16,6 +16,7 @@ from ee_gym.logs.table import listed
 YES = ("1,0", "1,00", "true", "t", "yes", "y")
 NO = ("0,0", "0,00", "false", "f", "no", "n")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", "-", "?")
+NULL_MARKS = {"NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None"}  # as exports write a missing id
 NO_DATE = "^(0000|0001|1899|1900|9999)-|^1970-01-01"  # how databases write that there is none
 
 Floats = NDArray[np.float64]
@@ -37,8 +38,8 @@ def levels(column: Column) -> Coded:
     """The column with its distinct cells made into ids, some of which may then be equal."""
     codes, cells, is_sorted = column.coded()
     names = as_ids(cells)
-    if column.name in names:
-        for row in np.flatnonzero(codes == names.index(column.name))[:100].tolist():
+    for name in sorted(column.table.spellings.intersection(names)):
+        for row in np.flatnonzero(codes == names.index(name))[:100].tolist():
             if column.table.is_header(row):
                 raise column.error(row, "the row repeats the header: remove it")
     return Coded(codes, names, is_sorted and names == cells)
@@ -51,6 +52,8 @@ def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:
         column.refuse(np.array([not name for name in names])[codes], "every row needs an id")
     if any_lost_digits(names):
         column.refuse(np.array(list(map(has_lost_digits, names)))[codes], LOST_DIGITS)
+    if marks := sorted(NULL_MARKS.intersection(names)):
+        column.table.remarks.append(f"{column.name!r} has {listed(marks)}, which is read as an id like any other.")
     if is_sorted:
         return codes, np.fromiter(names, object, len(names))
     ranks = column.table.evaluate(f"(dense_rank() OVER (ORDER BY {NATURAL_ORDER}) - 1)::INT", names)

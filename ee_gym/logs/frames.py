@@ -56,7 +56,12 @@ def open_frame(db: "DuckDBPyConnection", source: Foreign) -> Part:
 
 def _open_matrix(db: "DuckDBPyConnection", matrix: Foreign) -> Part:
     """Rows are users and columns are items. Each entry that is not zero is a row of the log, and its weight."""
-    entries = matrix.tocoo()
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"a sparse matrix has a row for each user and a column for each item, not shape {matrix.shape}"
+        )
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
     kept = entries.data != 0
     columns = [entries.row[kept], entries.col[kept], entries.data[kept]]
     return Frame(db, ["user", "item", "weight"], len(columns[0]), columns.__getitem__, "the matrix")
@@ -87,6 +92,8 @@ class Frame(Part):
             return NESTED
         if first.dtype.kind == "f":
             return "FLOAT" if first.itemsize <= 4 else "DOUBLE"
+        if first.dtype == "M8[D]":
+            return "DATE"
         return DUCKDB_TYPES.get(first.dtype.kind, TEXT)
 
     def coded(self, position: int) -> Coded | None:
@@ -137,9 +144,7 @@ def _reader(column: Foreign) -> Reader:
         column = column.tolist()
     if hasattr(column, "__array__"):
         return np.asarray(column).__getitem__
-    return np.fromiter(
-        column, object, len(column)
-    ).__getitem__  # NumPy would turn [1, "a"] or [2**63, 0.5] into one type
+    return np.fromiter(column, object).__getitem__  # np.array would give [1, "a"] or [2**63, 0.5] one type
 
 
 def _pandas_reader(series: Foreign) -> Reader:
@@ -177,8 +182,10 @@ def _arrow_reader(array: Foreign) -> Reader:
     if arrow.types.is_dictionary(array.type):
         array = arrow.chunked_array([chunk.dictionary_decode() for chunk in array.chunks], array.type.value_type)
     exact = arrow.types.is_integer(array.type) or arrow.types.is_boolean(array.type)
-    if exact and array.null_count or arrow.types.is_string_view(array.type):
+    if (exact and array.null_count) or arrow.types.is_string_view(array.type) or arrow.types.is_time(array.type):
         array = array.cast(arrow.large_string())
+    if isinstance(array.type, arrow.BaseExtensionType):  # NumPy would get a UUID's bytes
+        return np.fromiter(array.to_pylist(), object).__getitem__
     return lambda rows: (array[rows] if isinstance(rows, slice) else array.take(rows)).to_numpy()
 
 

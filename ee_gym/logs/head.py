@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -43,7 +44,8 @@ def find_head(db: "DuckDBPyConnection", path: Path, schema: Schema, label: str, 
     if not ranked:
         raise ValueError(f"{label} has no header among its first {HEADER_LINES} lines")
     if schema.headerless:
-        return _without_header(ranked[0], readings[ranked[0]], label)
+        dialect = max(ranked, key=lambda dialect: _fit_without_header(dialect, readings[dialect]))
+        return _without_header(dialect, readings[dialect], label)
 
     def lacks(record: Record) -> int:
         return len(schema.missing(_names(record.cells) + partitions))
@@ -105,6 +107,12 @@ def _regularity(records: list[Record]) -> tuple[int, int]:
     return sum(len(record.cells) == width for record in records) if width > 1 else 0, width
 
 
+def _fit_without_header(dialect: Dialect, records: list[Record]) -> tuple[int, bool, int]:
+    """Two delimiters may both make a table, if a column holds lists. A tab wins, or else the one that comes first."""
+    regular_lines, _ = _regularity(records)
+    return regular_lines, dialect.delimiter == "\t", -len(records[0].cells[0])
+
+
 def _distance(record: Record, lacking: int, usual_width: int) -> tuple[int, bool, int]:
     """How far a record is from being the header: the columns that it lacks, whether it is like a title, its line."""
     if lacking:
@@ -116,10 +124,14 @@ def _numeric(record: Record) -> list[bool]:
     return [NUMBER.fullmatch(cell) is not None for cell in record.cells]
 
 
+def _with_digits(record: Record) -> list[bool]:
+    return [any(map(str.isdigit, cell)) for cell in record.cells]
+
+
 def _are_alike(above: Record, below: Record, header: Record) -> bool:
     """Whether the record just above the header is a row like the one below it, as sorting a file's lines leaves it."""
-    digits_above, digits_below = ([any(map(str.isdigit, cell)) for cell in record.cells] for record in (above, below))
-    return above.line == header.line - 1 and all(above.cells) and any(digits_below) and digits_above == digits_below
+    digits = _with_digits(below)
+    return above.line == header.line - 1 and all(above.cells) and any(digits) and _with_digits(above) == digits
 
 
 def _is_numbering(cells: list[str]) -> bool:
@@ -132,11 +144,15 @@ def _without_header(dialect: Dialect, records: list[Record], label: str) -> Head
     """The columns are named by their positions. A first line that is plainly a header would be read as a row."""
     first, rest = records[0], records[1:]
     usual_names = {name for role in ("user", "item") for group in NAMES[role] for name in group}
-    always_numeric = [all(column) for column in zip(*map(_numeric, rest), strict=False)]
+
+    def alone_lacks(trait: Callable[[Record], list[bool]]) -> bool:
+        """Whether none of its cells has a trait that a whole column below it has."""
+        return not any(trait(first)) and any(map(all, zip(*map(trait, rest), strict=False)))
+
     if (
         any(plain(cell) in usual_names for cell in first.cells)
         or (len(first.cells) > 2 and _is_numbering(first.cells))
-        or (len(rest) > 1 and any(always_numeric) and all(first.cells) and not any(_numeric(first)))
+        or (len(rest) > 1 and all(first.cells) and (alone_lacks(_numeric) or alone_lacks(_with_digits)))
     ):
         raise ValueError(
             f"{label}: columns are given by position, as for a file with no header, but line {first.line} looks like "

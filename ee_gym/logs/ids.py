@@ -1,14 +1,14 @@
 """The one rule that turns a value into an id, for logs, test logs and the ids that a model is asked about."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 WHOLE = re.compile(r"(0|-?[1-9]\d*)(\.0+)?")
-EXPONENT = re.compile(r"-?\d([.,]\d+)?[eE]\+\d+")
+EXPONENT = re.compile(r"-?\d([.,]\d+[eE]\+?|[eE]\+)\d+")  # 1e5 may be a hash
 LOST_DIGITS = (
     "a spreadsheet or a column of floats has rounded this id, so different ids may have merged: keep ids as text"
 )
@@ -30,6 +30,8 @@ def cell_text(value: object) -> str | None:
         return value.decode(errors="backslashreplace")
     if isinstance(value, np.ndarray):
         return str(value.tolist())
+    if isinstance(value, Sized):  # such as a Series, which would compare item by item
+        return str(value)
     try:
         return None if value != value else str(value)  # NaN and NaT differ from themselves
     except TypeError:  # and pandas' NA is neither equal nor unequal
@@ -61,8 +63,8 @@ def any_lost_digits(ids: list[str]) -> bool:
 
 def has_lost_digits(text: str) -> bool:
     """Whether this is a number with an exponent, or one that was saved from a float too large to be exact."""
-    if "+" in text:
-        return EXPONENT.fullmatch(text) is not None
+    if EXPONENT.fullmatch(text):
+        return True
     return len(text) > 17 and bare(text) != text and abs(float(text)) >= 2**53
 
 

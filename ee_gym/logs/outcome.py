@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ee_gym.logs.cells import NO, YES, has_value
 from ee_gym.logs.header import NAMES, is_row_number, plain
 from ee_gym.logs.parts import TEXT
-from ee_gym.logs.table import Table, listed
+from ee_gym.logs.table import Selected, Table, listed
 
 SAMPLE = 50_000  # rows of a larger log that are looked at first
 RARE = 30  # a column that differs from its commonest value in fewer sampled rows is judged on every row
@@ -98,8 +98,8 @@ def _varying(table: Table, names: list[str]) -> list[str]:
     if not names:
         return []
     table.db.execute(f"CREATE TABLE ranges ({', '.join(f'v{index} VARCHAR[]' for index in range(len(names)))})")
-    cell = "coalesce({}::VARCHAR, '')"
-    table.insert("ranges", [table.unused[name] for name in names], [f"[min({cell}), max({cell})]"] * len(names))
+    extremes = "[min(coalesce({0}, '')), max(coalesce({0}, ''))]".format
+    table.insert("ranges", [Selected(table.unused[name], TEXT, extremes) for name in names])
     ranges = zip(*table.db.execute("FROM ranges").fetchall(), strict=True)
     return [name for name, ends in zip(names, ranges, strict=True) if len({end for pair in ends for end in pair}) > 1]
 

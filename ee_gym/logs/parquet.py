@@ -27,4 +27,10 @@ class Parquet(Part):
 
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         names = ", ".join(f"c{position}" for position in range(len(self.names)))
-        self._insert_from(f"FROM {self.table} AS file({names})", statement, positions, step)
+        cells = ", ".join(f"{self._cell(position)} AS c{position}" for position in positions)
+        self._insert_from(f"SELECT {cells or 0} FROM {self.table} AS file({names})", statement, positions, step)
+
+    def _cell(self, position: int) -> str:
+        """Hive and Impala write text as bytes, which a cast would escape."""
+        cell = f"c{position}"
+        return f"coalesce(try(decode({cell})), {cell}::VARCHAR)" if self.types[position] == "BLOB" else cell

@@ -81,6 +81,11 @@ def literal(text: str | None) -> str:
     return "NULL" if text is None else "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def without_point_zero(text: str) -> str:
+    """The SQL that writes a float's text as `ids.cell_text` does: as an integer, if it is whole and exact."""
+    return rf"regexp_replace({text}, '^(-?\d{{1,15}})\.0$', '\1')"
+
+
 def cause_of(error: Exception) -> str:
     """What a DuckDB error says, without its advice on DuckDB's own options or the query."""
     text = str(error).split("Possible")[0].split("\nLINE ")[0].partition("Error:")[2]

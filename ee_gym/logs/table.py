@@ -2,10 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ee_gym.logs.column import CodedColumn, Column, Values, in_order
 from ee_gym.logs.files import open_files
 from ee_gym.logs.frames import open_frame
 from ee_gym.logs.header import Layout, Schema, is_row_number, plain
-from ee_gym.logs.parts import NESTED, TEXT, Coded, Part, cause_of, literal
+from ee_gym.logs.parts import FLOATS, NESTED, TEXT, Coded, Part, cause_of, literal, without_point_zero
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -22,6 +23,14 @@ MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
+
+
+class Selected(NamedTuple):
+    """A column of the source, the type to read it as, and what to make of the SQL for its cell."""
+
+    positions: Positions
+    type: str
+    sql: Callable[[str], str] = str
 
 
 class Table:
@@ -74,18 +83,19 @@ class Table:
         """Copy one in `step` rows to a new SQL table, as v0, v1 and so on. Returns the rows so far after each part."""
         declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types.values()))
         self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
-        return self.insert(name, list(types), [f"{{}}::{kind}" for kind in types.values()], step)
+        return self.insert(name, [Selected(at, kind) for at, kind in types.items()], step)
 
-    def insert(self, name: str, columns: Sequence[Positions], templates: Sequence[str], step: int = 1) -> list[int]:
-        """Add to an SQL table an expression on each of `columns`, which stands in its template as "{}"."""
+    def insert(self, name: str, columns: Sequence[Selected], step: int = 1) -> list[int]:
+        """Add to an SQL table a value for each of `columns`."""
         import duckdb
 
         ends = []
-        for part, positions in zip(self.parts, zip(*columns, strict=True), strict=True):
-            cells = (template.replace("{}", _cell(part, at)) for template, at in zip(templates, positions, strict=True))
+        for index, part in enumerate(self.parts):
+            positions = [column.positions[index] for column in columns]
+            values = [one.sql(_cell(part, at, one.type)) for one, at in zip(columns, positions, strict=True)]
             stored = [at for at in dict.fromkeys(positions) if at is not None and at < len(part.names)]
             try:
-                part.insert(f"INSERT INTO {name} SELECT {', '.join(cells)}", stored, step)
+                part.insert(f"INSERT INTO {name} SELECT {', '.join(values)}", stored, step)
             except duckdb.Error as error:
                 raise ValueError(f"cannot read {part.label}: {cause_of(error)}") from None
             ends.append(self.db.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0])
@@ -105,10 +115,18 @@ class Table:
         line = part.line_of(row)
         return f"{part.label}, row {row + 1}" + ("" if line is None else f" (line {line})")
 
+    @cached_property
+    def spellings(self) -> set[str]:
+        """The columns' names, as a repeated header may have them."""
+        names = [name for name in self.parts[0].names if not name.isdecimal()]
+        return {respell(name) for name in names for respell in (str, str.lower, str.upper, str.title)} - {""}
+
     def is_header(self, row: int) -> bool:
-        """Whether a row holds the columns' names, as joining files end to end leaves them."""
-        columns = [*self.roles.values(), *self.features]
-        return all(not one.name.isdecimal() and plain(one.cell(row) or "") == plain(one.name) for one in columns)
+        """Whether a row holds the columns' names, in any order, as joining files end to end leaves them."""
+        columns = {column.name: column for column in (*self.roles.values(), *self.features)}
+        cells = {plain(column.cell(row) or "") for column in columns.values()}
+        are_names = len(cells) == len(columns) and cells <= set(map(plain, self.spellings))
+        return are_names and not cells.isdisjoint(map(plain, columns))
 
     def _coded_by_source(self, role: str) -> Coded | None:
         first, *others = self.role_positions[role]
@@ -171,10 +189,14 @@ def _names(part: Part) -> list[str]:
     return [*part.names, *part.constants]
 
 
-def _cell(part: Part, position: int | None) -> str:
-    if position is not None and position < len(part.names):
-        return f"c{position}"
-    return literal(None if position is None else part.constants[_names(part)[position]])
+def _cell(part: Part, position: int | None, kind: str) -> str:
+    """The SQL for a part's cell, as a value of type `kind`."""
+    if position is None:
+        return f"NULL::{kind}"
+    if position >= len(part.names):
+        return f"({literal(part.constants[_names(part)[position]])})::{kind}"
+    cell = f"c{position}::{kind}"
+    return without_point_zero(cell) if kind == TEXT and part.type_of(position) in FLOATS else cell
 
 
 def _roles(layouts: list[Layout]) -> dict[str, Positions]:

@@ -5,8 +5,9 @@ import csv
 import gzip
 import json
 import lzma
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -176,7 +177,9 @@ def test_unused_columns_of_any_type_are_ignored(clicked):
     frame = pd.DataFrame({"user": np.arange(40) % 7, "item": np.arange(40) % 5, **clicked})
     frame["band"], frame["tags"] = pd.cut(np.arange(40), 3), [["a", n] for n in range(40)]
     frame["month"] = pd.period_range("2020-01", periods=40, freq="M")
-    assert read_log(frame).ignored == ("band", "tags", "month")
+    frame["history"] = [pd.Series([1, 2])] * 40
+    assert read_log(frame).ignored == ("band", "tags", "month", "history")
+    assert read_log(pa.table({"user": [1, 2], "item": [1, 2], "at": pa.array([1, 2], pa.time64("ns"))})).ignored
 
 
 def test_other_forms_of_frame():
@@ -319,3 +322,42 @@ def test_another_encoding(write, encoding):
 def test_an_unknown_encoding(write):
     with pytest.raises(ValueError, match="unknown encoding 'latin99'"):
         read_log(write("user,item\na,b\n"), encoding="latin99")
+
+
+@pytest.mark.parametrize("text", ["1\t2\t0.1,0.2,0.3,0.4\n", "1,2,a|b|c|d\n", "1;2;0,5;0,5;0,5\n", "1::2::a,b,c,d\n"])
+def test_a_column_of_lists_does_not_choose_the_delimiter(write, text):
+    assert pairs(write(text * 2), "user=0,item=1,clicked=") == [("1", "2")] * 2
+
+
+def test_a_header_above_text_ids_is_not_read_as_a_row(write):
+    with pytest.raises(ValueError, match="line 1 looks like one"):
+        read_log(write("visitor,sku\nu1,i1\nu2,i2\n"), "user=0,item=1")
+
+
+@pytest.mark.parametrize("user", ["Zoë's".encode(), date(2024, 1, 31), UUID(int=10), 3.0], ids=repr)
+def test_a_typed_id_is_the_same_from_every_source(tmp_path, write, user):
+    expected = {bytes: "Zoë's", float: "3"}.get(type(user), str(user))
+    if isinstance(user, UUID) and not hasattr(pa, "uuid"):
+        pytest.skip("this pyarrow has no UUID type")
+    table = pa.table({"user": pa.array([user.bytes], pa.uuid()) if isinstance(user, UUID) else [user], "item": [1]})
+    pyarrow.parquet.write_table(table, tmp_path / "log.parquet")
+    for source in (table, table.to_pandas(), [tmp_path / "log.parquet", write("user,item\nguest,1\n")]):
+        assert pairs(source)[0] == (expected, "1")
+
+
+def test_a_whole_json_number_is_an_integer_among_any_ids(write):
+    lines = (json.dumps({"user": user, "item": 1}) for user in (3, 3.0, "3.0", "guest"))
+    assert [user for user, _ in pairs(write("\n".join(lines), "log.jsonl"))] == ["3", "3", "3.0", "guest"]
+
+
+def test_a_mark_of_no_value_among_ids_is_reported(write):
+    assert read_log(write("user,item\nNULL,a\n7,b\n")).notes == (
+        "'user' has 'NULL', which is read as an id like any other.",
+    )
+
+
+def test_a_sparse_matrix_is_read_as_scipy_reads_it():
+    repeated = sparse.coo_array(([1, 1, 1], ([0, 0, 1], [0, 0, 1])))
+    assert rows(read_log(repeated, "clicked=weight>=2")) == [("0", "0", True), ("1", "1", False)] and repeated.nnz == 3
+    with pytest.raises(ValueError, match=r"not shape \(2,\)"):
+        read_log(sparse.coo_array(np.ones(2)))
