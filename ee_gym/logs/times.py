@@ -22,9 +22,10 @@ CLOCKS += ["%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p"]
 NUMBER = r"[-+]?\d*([,.\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?"
 CLOCK = r"\d{1,2}:\d\d"
 ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC)?"  # with no zone's abbreviation, which DuckDB would guess at
-ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* [A-Z][a-z]+/[-\w/]+"
+ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* ([A-Z][A-Za-z]+/[-+\w/]+|(UTC|GMT)[-+][\d:]+)"
 YEAR_1000 = -30_610_224_000  # in seconds from 1970
-DAY_IN_MILLISECONDS = 86_400_000  # no time of day is larger, in any usual unit
+DAY = 86_400
+LARGEST_CLOCK = 240_000_000  # a time of day in milliseconds, even written as HHMMSSmmm
 
 EXPECTED = "expected a number, or a date such as 2024-01-31 14:05:00; time_format= takes any other spelling"
 ABBREVIATION = (
@@ -48,14 +49,24 @@ def times(table: Table, time_format: str | None) -> Floats | None:
         joined = Column(table, f"{date.name} {time.name}", f"({day} || ' ' || {time.text})", TEXT)
         return _dates(joined, time_format)
     values = _moments(time, time_format)
-    if values.max() < DAY_IN_MILLISECONDS and np.any(np.diff(values[np.lexsort((values, _moments(date, None)))]) < 0):
+    may_be_clock = values.max() < LARGEST_CLOCK or np.ptp(values) < DAY  # pandas gives a bare time today's date
+    if may_be_clock and not _follows(values, date):
         raise ValueError(
-            f"{table.source}: {time.name!r} and {date.name!r} put the rows in different orders. If {time.name!r} is "
-            f"a time of day, pass the time_format of the two joined by a space, as '%Y-%m-%d %H%M'; or else choose "
+            f"{table.source}: {time.name!r} and {date.name!r} may put the rows in different orders. If {time.name!r} "
+            f"is a time of day, pass the time_format of the two joined by a space, as '%Y-%m-%d %H%M'; or else choose "
             f"one, with columns='time={date.name}' or columns='date='"
         )
     table.ignored.append(date.name)
     return values
+
+
+def _follows(values: Floats, date: Column) -> bool:
+    """Whether no row of a later date has a smaller value."""
+    try:
+        days = _moments(date, None)
+    except ValueError:
+        return bool(values.max() >= LARGEST_CLOCK)  # full times do not need the dates
+    return bool(np.all(np.diff(values[np.lexsort((values, days))]) >= 0))
 
 
 def _refuse_gaps(column: Column) -> None:
@@ -70,10 +81,20 @@ def _moments(column: Column, time_format: str | None) -> Floats:
         values = _seconds(column, column.sql)
     elif time_format is None and (column.type in NUMBERS or re.fullmatch(NUMBER, column.cell(0) or "")):
         values = try_numbers(column)[0]
+        _refuse_mixed_units(column, values)
     else:
         return _dates(column, time_format)
     column.refuse(~np.isfinite(values), EXPECTED)
     return values
+
+
+def _refuse_mixed_units(column: Column, values: Floats) -> None:
+    """Times from 1980 to 2096 lie in one band as seconds, in another as milliseconds, and so on."""
+    if not 10**8.5 < values.min() < values.max() / 50:
+        return
+    units, within = np.divmod(np.log10(values) - 8.5, 3)
+    if np.all(within < 1.1):
+        column.refuse(units != units[0], "the first row's time is in another unit, such as seconds for milliseconds")
 
 
 def _seconds(column: Column, moment: str) -> Floats:
