@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from ee_gym.logs.delimited import Delimited
 from ee_gym.logs.head import find_head
-from ee_gym.logs.header import Schema, plain
+from ee_gym.logs.header import Schema, plain, usual_role
 from ee_gym.logs.json_lines import JsonLines
 from ee_gym.logs.parquet import Parquet
 from ee_gym.logs.parts import Part, cause_of, check_size
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 PARQUET, JSON_LINES, DELIMITED = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt", ".dat")
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
+Partitions = dict[str, str | None]
+
 
 def open_files(
     db: "DuckDBPyConnection", sources: Sequence[PathLike], scratch: Path, schema: Schema, encoding: str | None
@@ -32,6 +34,7 @@ def open_files(
     import duckdb
 
     paths, others = _list_files(sources)
+    shared = set.intersection(*(set(_partitions(path).items()) for path in paths))
     parts, rows = [], 0
     for number, path in enumerate(paths):
         label = path.name if len(paths) == 1 else str(path)
@@ -40,8 +43,7 @@ def open_files(
         except (duckdb.InvalidInputException, duckdb.IOException) as error:
             raise ValueError(f"cannot read {label}: {cause_of(error)}") from None
         if part:
-            own = set(map(plain, part.names))
-            part.constants = {name: value for name, value in _partitions(path).items() if plain(name) not in own}
+            part.constants = _new_columns(_partitions(path), part.names, shared)
             parts.append(part)
             rows += part.size
             check_size(f"the log, by {label},", rows)
@@ -77,11 +79,13 @@ def _list_files(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
 
 def _expand(source: PathLike) -> list[Path]:
     """The path itself if there is such a file, whatever its name, and otherwise its matches as a glob."""
+    if not os.fspath(source):  # Path would take it for the working folder
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), "")
     path = Path(source).expanduser()
-    if os.fspath(source) and path.exists():
+    if path.exists():
         return [path]
-    found = [Path(name) for name in glob.glob(str(path), recursive=True)] if os.fspath(source) else []  # noqa: PTH207
-    found = [match for match in found if not _is_bookkeeping(match.name)]
+    found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    found = [match for match in found if not any(map(_is_bookkeeping, set(match.parts) - set(path.parts)))]
     if "**" in str(path):  # it matches a folder as well as the files in it
         found = [match for match in found if not match.is_dir()]
     if not found:
@@ -114,10 +118,20 @@ def _is_part(path: Path) -> bool:
     return _kind(path) in PARQUET + JSON_LINES + DELIMITED or re.match(r"part-|\d+_\d", path.name) is not None
 
 
-def _partitions(path: Path) -> dict[str, str | None]:
+def _partitions(path: Path) -> Partitions:
     """The columns that folders named NAME=VALUE give to the files in them."""
     pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
     return {unquote(name): None if value == NO_VALUE else unquote(value) for name, value in pairs}
+
+
+def _new_columns(partitions: Partitions, names: list[str], shared: set[tuple[str, str | None]]) -> Partitions:
+    """Those that a file lacks. A folder that all the files share, such as user=anna, takes no role from their own."""
+    own_names, own_roles = set(map(plain, names)), set(map(usual_role, names)) - {None}
+    return {
+        name: value
+        for name, value in partitions.items()
+        if plain(name) not in own_names and not ((name, value) in shared and usual_role(name) in own_roles)
+    }
 
 
 def _open(

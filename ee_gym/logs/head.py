@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ee_gym.logs.dialect import GUARD, Dialect
-from ee_gym.logs.header import NAMES, Schema, plain
+from ee_gym.logs.header import Schema, usual_role
 from ee_gym.logs.parts import MAX_COLUMNS, check_size
 
 if TYPE_CHECKING:
@@ -143,14 +143,13 @@ def _is_numbering(cells: list[str]) -> bool:
 def _without_header(dialect: Dialect, records: list[Record], label: str) -> Head:
     """The columns are named by their positions. A first line that is plainly a header would be read as a row."""
     first, rest = records[0], records[1:]
-    usual_names = {name for role in ("user", "item") for group in NAMES[role] for name in group}
 
     def alone_lacks(trait: Callable[[Record], list[bool]]) -> bool:
         """Whether none of its cells has a trait that a whole column below it has."""
         return not any(trait(first)) and any(map(all, zip(*map(trait, rest), strict=False)))
 
     if (
-        any(plain(cell) in usual_names for cell in first.cells)
+        any(usual_role(cell) in ("user", "item") for cell in first.cells)
         or (len(first.cells) > 2 and _is_numbering(first.cells))
         or (len(rest) > 1 and all(first.cells) and (alone_lacks(_numeric) or alone_lacks(_with_digits)))
     ):

@@ -39,6 +39,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def usual_role(name: str) -> str | None:
+    """The role that a column of this name has without a mapping."""
+    return next((role for role, groups in NAMES.items() if any(plain(name) in group for group in groups)), None)
+
+
 def is_row_number(name: str) -> bool:
     """Whether this is how pandas names the index that it saves."""
     return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name) is not None

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from ee_gym.logs.cells import NO, YES, has_value
-from ee_gym.logs.header import NAMES, is_row_number, plain
+from ee_gym.logs.header import is_row_number, usual_role
 from ee_gym.logs.parts import TEXT
 from ee_gym.logs.table import Selected, Table, listed
 
@@ -53,9 +53,8 @@ class Profile(NamedTuple):
 
 def refuse_hidden_outcome(table: Table) -> None:
     """Raise a ValueError, with the ways out, if an unused column may say which rows are clicks."""
-    declared = ["position", *(role for role, name in table.schema.mapping.items() if name is None)]
-    exempt = {name for role in declared for group in NAMES[role] for name in group}
-    names = [name for name in table.unused if plain(name) not in exempt]
+    ruled_out = [role for role, name in table.schema.mapping.items() if name is None]
+    names = [name for name in table.unused if usual_role(name) not in ("position", *ruled_out)]
     step = max(1, table.size // SAMPLE)
     suspects, unsettled = _judge(table, names, step)
     if unsettled and not suspects:

@@ -361,3 +361,14 @@ def test_a_sparse_matrix_is_read_as_scipy_reads_it():
     assert rows(read_log(repeated, "clicked=weight>=2")) == [("0", "0", True), ("1", "1", False)] and repeated.nnz == 3
     with pytest.raises(ValueError, match=r"not shape \(2,\)"):
         read_log(sparse.coo_array(np.ones(2)))
+
+
+def test_a_folder_above_the_log_takes_no_role_from_it(write):
+    log = read_log(write("user_id,item,time,click\na,x,1,0\nb,y,2,1\n", "user=anna/ts=20240131/exports/log.csv"))
+    assert rows(log) == [("a", "x", False), ("b", "y", True)] and log.time.tolist() == [1, 2]
+
+
+def test_a_glob_skips_unfinished_parts(write, tmp_path):
+    for folder in ("_logs", "_logs/_temporary/0"):
+        write("user,item\na,b\n", f"{folder}/part-0.csv")
+    assert pairs(tmp_path / "_logs/**/*.csv") == [("a", "b")]
