@@ -62,15 +62,17 @@ class Replay(Problem):
         ends, clicked = np.concatenate([[0], np.cumsum(weights[order])]), np.flatnonzero(rewards[order])
         self.origin = (np.cumsum(supply) - supply)[kept]
         self.click_edges = np.append(np.column_stack([ends[clicked], ends[clicked + 1]]).ravel(), np.inf)
-        middle = int(np.median(self.supply))
-        advice = f"min_rows={middle} would keep the better covered half of the items, for {middle:,} steps or more."
-        self.notes = (
-            *rows.notes,
-            f"Each run uses {self.horizon:,} of the log's {len(weights):,} rows; {limit}.",
-            *[f"That is too few to learn from. {advice}"] * (most < 3 * len(kept)),
-            *[f"Left out {len(supply) - len(kept):,} items below min_rows={min_rows}."] * (len(kept) < len(supply)),
-            *["The log has no propensities, so its items are taken to be shown at random."] * (rows.propensity is None),
-        )
+
+        notes = [*rows.notes, f"Each run uses {self.horizon:,} of the log's {len(weights):,} rows; {limit}."]
+        if most < 3 * len(kept):
+            middle = int(np.median(self.supply))
+            advice = f"min_rows={middle} would keep the better covered half of the items, for {middle:,} steps or more."
+            notes.append(f"That is too few to learn from. {advice}")
+        if len(kept) < len(supply):
+            notes.append(f"Left out {len(supply) - len(kept):,} items below min_rows={min_rows}.")
+        if rows.propensity is None:
+            notes.append("The log has no propensities, so its items are taken to be shown at random.")
+        self.notes = tuple(notes)
         self.place = self.per_arm()
         self.top[:] = np.nan
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from ee_agents import play
+from ee_agents import Agent, play
 from ee_agents.retrieval.auto import prior
 from ee_agents.specs import parse_spec
 from ee_gym import checks
@@ -23,6 +24,8 @@ from ee_gym.retrieval.trainer import Trainer, Training
 from ee_gym.wrappers import RankReward
 
 STEPS_PER_EPOCH, FEWEST_STEPS = 10 / 3, 20
+
+AgentSpec = tuple[type[Agent], dict[str, object]]  # a class and its options
 
 
 def fit(
@@ -61,7 +64,7 @@ def fit(
     total = steps + (steps // 2 if trial and trial.validation else 0)
     tick = partial(progress or (lambda done, total: None), 1, total)
     schedule = [max(usable, key=prior)] * steps
-    if trial and trial.validation:
+    if agent and trial and trial.validation:
         env = NegativeSamplingEnv(trial, recipes=usable, horizon=steps, regret=False, **training)
         schedule, notes = _choices(env, agent, seed, tick), notes + env.notes
     elif trial:
@@ -77,17 +80,17 @@ def fit(
     return Model(whole.user_ids, whole.item_ids, trainer.towers, settings.dim, rows.clicks, names, notes)
 
 
-def _parse_policy(policy: str) -> tuple[Recipe | None, Any]:
+def _parse_policy(policy: str) -> tuple[Recipe | None, AgentSpec | None]:
     """A recipe, or else an agent's class and options."""
     if policy in WORDS or "+" in str(policy).partition(":")[0]:
         return Recipe.named(policy), None
     return None, parse_spec(str(policy), WORDS)
 
 
-def _choices(env: NegativeSamplingEnv, agent: Any, seed: int, tick: Callable[[], None]) -> list[Recipe]:
+def _choices(env: NegativeSamplingEnv, agent: AgentSpec, seed: int, tick: Callable[[], None]) -> list[Recipe]:
     """A recipe for each step: those of the first half as the agent played them, and the rest from what it learnt."""
     kind, options = agent
-    played: Any = env if kind.raw_reward else RankReward(env)
+    played: gym.Env = env if kind.raw_reward else RankReward(env)
     player, actions, gains = kind(played, seed, **options), [], []
     for step in play(played, player, env.horizon // 2, seed):
         actions.append(step.action)
