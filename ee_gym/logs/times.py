@@ -22,7 +22,7 @@ CLOCKS += ["%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%I:%M:%S%p"]
 NUMBER = r"[-+]?\d*([,.\s]\d{3})*([.,]\d*)?([eE][-+]?\d+)?"
 CLOCK = r"\d{1,2}:\d\d"
 ISO = r"\d{4}[-/][-/\d :.T+]*(Z| UTC)?"  # with no zone's abbreviation, which DuckDB would guess at
-ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* ([A-Z][A-Za-z]+/[-+\w/]+|(UTC|GMT)[-+][\d:]+)"
+ISO_IN_REGION = r"\d{4}[-/][-/\d :.T]* [A-Z][A-Za-z]+/[-+\w/]+"
 YEAR_1000 = -30_610_224_000  # in seconds from 1970
 DAY = 86_400
 LARGEST_CLOCK = 240_000_000  # a time of day in milliseconds, even written as HHMMSSmmm
@@ -81,10 +81,10 @@ def _moments(column: Column, time_format: str | None) -> Floats:
         values = _seconds(column, column.sql)
     elif time_format is None and (column.type in NUMBERS or re.fullmatch(NUMBER, column.cell(0) or "")):
         values = try_numbers(column)[0]
-        _refuse_mixed_units(column, values)
     else:
         return _dates(column, time_format)
     column.refuse(~np.isfinite(values), EXPECTED)
+    _refuse_mixed_units(column, values)
     return values
 
 
@@ -136,7 +136,9 @@ def _formatted(column: Column, time_format: str) -> Floats:
 
 def _clocks(column: Column) -> Floats:
     """The seconds since midnight in UTC, or 0 where a cell gives no time of day."""
-    clock = f"regexp_replace(regexp_extract({column.text}, '{CLOCK}.*$'), '( ?UTC| ?GMT|Z)$', '')"
+    clock = f"regexp_extract({column.text}, '{CLOCK}.*$')"
+    clock = rf"regexp_replace({clock}, '(UTC|GMT)([-+])(\d)$', '\20\3')"  # GMT-5 is -05
+    clock = rf"regexp_replace({clock}, ' ?(UTC|GMT|Z)([-+].*)?$', '\2')"
     formats = [f"%Y-%m-%d {spelling}" for spelling in CLOCKS]
     return _seconds(column, f"try_strptime('1970-01-01 ' || coalesce(nullif({clock}, ''), '0:00'), {formats})")
 
