@@ -23,6 +23,7 @@ NUMBERS = "(hash(n) % 500000)::BIGINT AS user, (hash(n, 1) % 50000)::BIGINT AS i
 CLICKED = "(hash(n, 2) % 20 = 0)::INT AS clicked"
 FULL = f"{IDS}, {CLICKED}, hash(n, 3) % 500 / 100 AS bid, TIMESTAMP '2024-01-01' + to_seconds(n) AS time"
 DESCRIBED = f"{IDS}, 'c' || hash(n) % 500000 % 30 AS country, 'Title, part ' || hash(n, 1) % 50000 AS title"
+CONSTANT = f"{IDS}, 'web' AS source"
 
 PANDAS = "read_log, __import__('pandas').read_parquet(path)"
 
@@ -31,6 +32,7 @@ CASES = {
     "CSV: user, item": ("pairs.csv", IDS, "read_log, path"),
     "CSV: with clicked, bid and time": ("full.csv", FULL, "read_log, path"),
     "CSV: two unused columns, no clicked": ("described.csv", DESCRIBED, "read_log, path"),
+    "CSV: a constant column, no clicked": ("constant.csv", CONSTANT, "read_log, path"),
     "CSV: impressions": ("shown.csv", f"{NUMBERS}, {CLICKED}, 0.25 AS propensity", "read_impressions, path"),
     "Parquet: with clicked, bid and time": ("full.parquet", FULL, "read_log, path"),
     "pandas: with clicked, bid and time": ("full.parquet", FULL, PANDAS),

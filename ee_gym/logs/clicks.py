@@ -59,9 +59,9 @@ def read_log(
         users, user_ids = ids(table.roles["user"])
         items, item_ids = ids(table.roles["item"])
         shown, clicked = shown_and_clicked(table)
+        if table.lacks_outcome:
+            refuse_hidden_outcome(table)
         if clicked is None:
-            if "clicked" not in schema.mapping:
-                refuse_hidden_outcome(table)
             clicked = shown
         bid, cpm = _prices(table, "bid"), _prices(table, "cpm")
         if bid is not None:

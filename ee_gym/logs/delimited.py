@@ -39,6 +39,10 @@ class Delimited(Part):
         if head.titles:
             self.notes.append(f"Skipped {head.titles} line{'s' if head.titles > 1 else ''} above the header.")
 
+    def constant_at_top(self, position: int) -> str | None:
+        cells = {row.cells[position] for row in self.head.rows if position < len(row.cells)}
+        return cells.pop() if len(cells) == 1 else None
+
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         if self.reading and step > 1 and self.is_one_row_a_line:
             self._insert_from(self._padded_rows(self.dialect, self._excerpt(step)), statement, positions, 1)

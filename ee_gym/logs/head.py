@@ -30,6 +30,7 @@ class Head(NamedTuple):
     skip: int  # the lines before the first row
     titles: int  # how many above the header are not blank
     has_quotes: bool  # in the header
+    rows: list[Record]  # the first ones
 
 
 def find_head(db: "DuckDBPyConnection", path: Path, schema: Schema, label: str, partitions: list[str]) -> Head | None:
@@ -67,7 +68,7 @@ def find_head(db: "DuckDBPyConnection", path: Path, schema: Schema, label: str, 
             f"{label}: the header is on line {header.line}, below what looks like rows: move it to the top"
         )
     skip = header.line + sum(cell.count("\n") for cell in header.cells)
-    return Head(dialect, _names(header.cells), skip, len(above), '"' in lines[header.line - 1])
+    return Head(dialect, _names(header.cells), skip, len(above), '"' in lines[header.line - 1], below)
 
 
 def _records(db: "DuckDBPyConnection", dialect: Dialect, lines: list[str], path: Path, label: str) -> list[Record]:
@@ -157,4 +158,4 @@ def _without_header(dialect: Dialect, records: list[Record], label: str) -> Head
             f"{label}: columns are given by position, as for a file with no header, but line {first.line} looks like "
             f"one: {first.cells}. Give them by name, as in columns={{'item': {first.cells[-1]!r}}}, or remove the line"
         )
-    return Head(dialect, [str(position) for position in range(_usual_width(records))], 0, 0, False)
+    return Head(dialect, [str(position) for position in range(_usual_width(records))], 0, 0, False, records)

@@ -55,6 +55,8 @@ def refuse_hidden_outcome(table: Table) -> None:
     """Raise a ValueError, with the ways out, if an unused column may say which rows are clicks."""
     ruled_out = [role for role, name in table.schema.mapping.items() if name is None]
     names = [name for name in table.unused if usual_role(name) not in ("position", *ruled_out)]
+    if table.size > 1:  # a single row cannot show that a column keeps to one value
+        names = [name for name in names if name not in table.constant]
     step = max(1, table.size // SAMPLE)
     suspects, unsettled = _judge(table, names, step)
     if unsettled and not suspects:
@@ -73,7 +75,7 @@ def _judge(table: Table, names: list[str], step: int) -> tuple[dict[str, str], l
     suspects, unsettled = {}, []
     if names:
         columns = [table.role_positions["user"], table.role_positions["item"], *(table.unused[name] for name in names)]
-        table.load("unused", dict.fromkeys(columns, TEXT), step)
+        table.load("unused", [Selected(at, TEXT) for at in columns], step)
     for index, name in enumerate(names, 2):
         table.db.execute(
             f"""CREATE OR REPLACE TABLE judged AS SELECT DISTINCT v0 AS who, v1 AS what,
@@ -94,11 +96,12 @@ def _judge(table: Table, names: list[str], step: int) -> tuple[dict[str, str], l
 
 def _varying(table: Table, names: list[str]) -> list[str]:
     """The columns that have more than one value anywhere in the log. This keeps no rows in memory."""
+    coded = ((name, table.coded_by_source(table.unused[name])) for name in names)
+    names = [name for name, column in coded if column is None or len(column.cells) > 1]
     if not names:
         return []
-    table.db.execute(f"CREATE TABLE ranges ({', '.join(f'v{index} VARCHAR[]' for index in range(len(names)))})")
     extremes = "[min(coalesce({0}, '')), max(coalesce({0}, ''))]".format
-    table.insert("ranges", [Selected(table.unused[name], TEXT, extremes) for name in names])
+    table.load("ranges", [Selected(table.unused[name], TEXT, extremes, "VARCHAR[]") for name in names])
     ranges = zip(*table.db.execute("FROM ranges").fetchall(), strict=True)
     return [name for name, ends in zip(names, ranges, strict=True) if len({end for pair in ends for end in pair}) > 1]
 

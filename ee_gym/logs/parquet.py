@@ -28,7 +28,10 @@ class Parquet(Part):
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         names = ", ".join(f"c{position}" for position in range(len(self.names)))
         cells = ", ".join(f"{self._cell(position)} AS c{position}" for position in positions)
-        self._insert_from(f"SELECT {cells or 0} FROM {self.table} AS file({names})", statement, positions, step)
+        rows = f"SELECT {cells or 0} FROM {self.table} AS file({names})"
+        if step > 1 and "file_row_number" not in map(str.lower, self.names):  # this spares decoding the other rows
+            rows, step = f"{rows} WHERE hash(file_row_number) % {step} = 0", 1
+        self._insert_from(rows, statement, positions, step)
 
     def _cell(self, position: int) -> str:
         """Hive and Impala write text as bytes, which a cast would escape."""

@@ -47,6 +47,10 @@ class Part(ABC):
     def type_of(self, position: int) -> str:
         return TEXT
 
+    def constant_at_top(self, position: int) -> str | None:
+        """The cell that a column has in all its first rows, where a second pass over the column would be slow."""
+        return None
+
     def coded(self, position: int) -> Coded | None:
         """A column of ids, where the source can find its distinct cells sooner than DuckDB could be given them all."""
         return None
@@ -55,7 +59,7 @@ class Part(ABC):
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         """Run "INSERT INTO ... SELECT ..." on the rows, in order, or on one in `step` of them.
 
-        The statement uses only the columns at `positions`. The first two of them decide which rows are sampled.
+        The statement uses only the columns at `positions`. The first two of them may decide which rows are sampled.
         """
 
     def line_of(self, row: int) -> int | None:

@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,17 +20,19 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
+MOST_COMPARED = 16  # unused columns that are checked for a single value while loading, at a byte a row for each
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
 
 
 class Selected(NamedTuple):
-    """A column of the source, the type to read it as, and what to make of the SQL for its cell."""
+    """A column to load: its cells as `type`, or else an expression on the SQL for such a cell."""
 
     positions: Positions
     type: str
-    sql: Callable[[str], str] = str
+    expression: Callable[[str], str] = str
+    expression_type: str | None = None
 
 
 class Table:
@@ -53,19 +55,23 @@ class Table:
 
         types = {at: self._type(at, has_rule=role in rules) for role, at in self.role_positions.items()}
         types |= {at: self._type(at) for at in features.values()}
-        coded = {role: given for role in schema.required if (given := self._coded_by_source(role))}
-        uncoded = [at for role, at in self.role_positions.items() if role not in coded]
+        coded = {role: self.coded_by_source(self.role_positions[role]) for role in schema.required}
+        uncoded = [at for role, at in self.role_positions.items() if not coded.get(role)]
         wanted = {at: types[at] for at in (*uncoded, *features.values())}
-        self.ends = self.load("cells", wanted) if wanted else [self.parts[0].size]
+        self.lacks_outcome = "user" in schema.required and "clicked" not in {*self.role_positions, *schema.mapping}
+        comparisons = self._comparisons() if self.lacks_outcome else {}
+        selected = [Selected(at, kind) for at, kind in wanted.items()]
+        self.ends = self.load("cells", [*selected, *comparisons.values()]) if wanted else [self.parts[0].size]
         self.size = self.ends[-1]
         if not self.size:
             raise ValueError(f"{self.source} has no rows")
 
+        self.constant = {name for index, name in enumerate(comparisons, len(wanted)) if self._pop_all(f"v{index}")}
         sql = {at: f"v{index}" for index, at in enumerate(wanted)}
         self.roles: dict[str, Column] = {}
         for role, at in self.role_positions.items():
-            if role in coded:
-                self.roles[role] = CodedColumn(self, self._name(at), "", TEXT, given=coded[role])
+            if given := coded.get(role):
+                self.roles[role] = CodedColumn(self, self._name(at), "", TEXT, given=given)
             else:
                 self.roles[role] = Column(self, self._name(at), sql[at], types[at], rules.get(role))
         self.features = [Column(self, name, sql[at], types[at]) for name, at in features.items()]
@@ -79,20 +85,16 @@ class Table:
         ignored = [f"Ignored column{'s' if len(self.ignored) > 1 else ''}: {listed(self.ignored)}."]
         return tuple(ignored + self.remarks if self.ignored else self.remarks)
 
-    def load(self, name: str, types: Mapping[Positions, str], step: int = 1) -> list[int]:
+    def load(self, name: str, columns: Sequence[Selected], step: int = 1) -> list[int]:
         """Copy one in `step` rows to a new SQL table, as v0, v1 and so on. Returns the rows so far after each part."""
-        declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types.values()))
-        self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
-        return self.insert(name, [Selected(at, kind) for at, kind in types.items()], step)
-
-    def insert(self, name: str, columns: Sequence[Selected], step: int = 1) -> list[int]:
-        """Add to an SQL table a value for each of `columns`."""
         import duckdb
 
+        declared = ", ".join(f"v{index} {one.expression_type or one.type}" for index, one in enumerate(columns))
+        self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
         ends = []
         for index, part in enumerate(self.parts):
             positions = [column.positions[index] for column in columns]
-            values = [one.sql(_cell(part, at, one.type)) for one, at in zip(columns, positions, strict=True)]
+            values = [one.expression(_cell(part, at, one.type)) for one, at in zip(columns, positions, strict=True)]
             stored = [at for at in dict.fromkeys(positions) if at is not None and at < len(part.names)]
             try:
                 part.insert(f"INSERT INTO {name} SELECT {', '.join(values)}", stored, step)
@@ -128,9 +130,28 @@ class Table:
         are_names = len(cells) == len(columns) and cells <= set(map(plain, self.spellings))
         return are_names and not cells.isdisjoint(map(plain, columns))
 
-    def _coded_by_source(self, role: str) -> Coded | None:
-        first, *others = self.role_positions[role]
+    def coded_by_source(self, positions: Positions) -> Coded | None:
+        first, *others = positions
         return None if others or first is None else self.parts[0].coded(first)
+
+    def _comparisons(self) -> dict[str, Selected]:
+        """For unused columns that start with one value, whether each row has it. This spares them a second pass."""
+
+        def equals(cell: str, usual: str) -> str:
+            return f"coalesce({cell}, '') = {literal(usual)}"
+
+        comparisons: dict[str, Selected] = {}
+        for name, at in self.unused.items():
+            usual = None if at[0] is None else self.parts[0].constant_at_top(at[0])
+            if usual is not None and len(comparisons) < MOST_COMPARED:
+                comparisons[name] = Selected(at, TEXT, partial(equals, usual=usual), "BOOLEAN")
+        return comparisons
+
+    def _pop_all(self, flags: str) -> bool:
+        """Whether a column of the SQL table is true in every row. It is then dropped."""
+        (is_true,) = self.db.execute(f"SELECT bool_and({flags}) FROM cells").fetchall()[0]
+        self.db.execute(f"ALTER TABLE cells DROP COLUMN {flags}")
+        return is_true
 
     def _release(self, role: str) -> None:
         """Code a column of ids, and free its cells, unless they are the last in the SQL table or have another use."""

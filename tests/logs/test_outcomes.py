@@ -197,3 +197,18 @@ def test_a_mistaken_mapping(columns, message):
 
 def test_a_mapped_reward_stands_in_for_clicks():
     assert read_log({"user": [1, 2], "item": [1, 2], "paid": [0, 1]}, "reward=paid").clicked.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("usual", ["view", "", "it's {0} {}"])
+@pytest.mark.parametrize("files", [1, 2])
+def test_one_late_click_is_found_among_many_constant_columns(write, tmp_path, usual, files):
+    def write_log(last):
+        header = ",".join(["user", "item", *(f"fixed{n}" for n in range(3)), "event"]) + "\n"
+        rows = [f"{n % 7},{n % 11},web,,1,{usual if n < 299 else last}\n" for n in range(300)]
+        for number in range(files):
+            write(header + "".join(rows[number::files]), f"{number}.csv")
+        return tmp_path
+
+    assert read_log(write_log(usual)).ignored == ("fixed0", "fixed1", "fixed2", "event")
+    with pytest.raises(ValueError, match="column 'event' may hold the outcome"):
+        read_log(write_log("click"))
