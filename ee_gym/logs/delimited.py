@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ee_gym.logs.dialect import GUARD, Dialect
 from ee_gym.logs.head import Head
 from ee_gym.logs.parts import Part, cause_of, literal
@@ -14,7 +16,7 @@ from ee_gym.logs.text import Copy
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-STRETCH = 4096  # bytes of an excerpt that are taken together
+BLOCK = 2**20  # bytes that are searched at a time for the lines of an excerpt
 SPARE = 16  # a row may end in this many empty cells beyond the header's
 
 
@@ -36,6 +38,10 @@ class Delimited(Part):
             file.write(f"{GUARD}{self.dialect.delimiter * (self.width - 1)}\n".encode())
         if head.titles:
             self.notes.append(f"Skipped {head.titles} line{'s' if head.titles > 1 else ''} above the header.")
+
+    def constant_at_top(self, position: int) -> str | None:
+        cells = {row.cells[position] for row in self.head.rows if position < len(row.cells)}
+        return cells.pop() if len(cells) == 1 else None
 
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         if self.reading and step > 1 and self.is_one_row_a_line:
@@ -83,13 +89,19 @@ class Delimited(Part):
             WHEN {_blank(self.width + SPARE)} THEN false WHEN {self._ragged()} THEN error('ragged') ELSE true END"""
 
     def _excerpt(self, step: int) -> Path:
-        """A file of the lines in every `step`-th stretch of bytes, which spares parsing the others."""
-        path = self.copy.path.with_suffix(".excerpt")
+        """A file of one line in `step`, which spares parsing the others.
+
+        Each is drawn by itself. Neighbours in a sorted log agree, which would make an outcome seem to describe a user.
+        """
+        path, rng = self.copy.path.with_suffix(".excerpt"), np.random.default_rng(0)
         with self.copy.path.open("rb") as file, path.open("wb") as out:
-            for start in range(self.start, self.copy.path.stat().st_size, step * STRETCH):
-                file.seek(start)
-                file.readline()
-                out.write(file.read(STRETCH) + file.readline())
+            file.seek(self.start)
+            while block := file.read(BLOCK) + file.readline():
+                ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+                starts = np.append(0, ends[:-1])
+                drawn = rng.choice(len(ends), rng.binomial(len(ends), 1 / step), replace=False)
+                spans = zip(starts[drawn].tolist(), ends[drawn].tolist(), strict=True)
+                out.writelines(block[start:end] for start, end in spans)
         return path
 
     def _ragged(self) -> str:

@@ -47,6 +47,10 @@ class Part(ABC):
     def type_of(self, position: int) -> str:
         return TEXT
 
+    def constant_at_top(self, position: int) -> str | None:
+        """The cell that a column has in all its first rows, where a second pass over the column would be slow."""
+        return None
+
     def coded(self, position: int) -> Coded | None:
         """A column of ids, where the source can find its distinct cells sooner than DuckDB could be given them all."""
         return None
@@ -55,7 +59,7 @@ class Part(ABC):
     def insert(self, statement: str, positions: Sequence[int], step: int = 1) -> None:
         """Run "INSERT INTO ... SELECT ..." on the rows, in order, or on one in `step` of them.
 
-        The statement uses only the columns at `positions`. The first two of them decide which rows are sampled.
+        The statement uses only the columns at `positions`. The first two of them may decide which rows are sampled.
         """
 
     def line_of(self, row: int) -> int | None:
@@ -79,6 +83,11 @@ def check_size(source: str, rows: int = 0, columns: int = 0) -> None:
 def literal(text: str | None) -> str:
     """Text as an SQL value."""
     return "NULL" if text is None else "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def without_point_zero(text: str) -> str:
+    """The SQL that writes a float's text as `ids.cell_text` does: as an integer, if it is whole and exact."""
+    return rf"regexp_replace({text}, '^(-?\d{{1,15}})\.0$', '\1')"
 
 
 def cause_of(error: Exception) -> str:

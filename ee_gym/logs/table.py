@@ -2,10 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,25 @@ from ee_gym.logs.column import CodedColumn, Column, Values, in_order
 from ee_gym.logs.files import open_files
 from ee_gym.logs.frames import open_frame
 from ee_gym.logs.header import Layout, Schema, is_row_number, plain
-from ee_gym.logs.parts import NESTED, TEXT, Part, cause_of, literal
+from ee_gym.logs.parts import FLOATS, NESTED, TEXT, Coded, Part, cause_of, literal, without_point_zero
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MEMORY = "1500MB"  # DuckDB spills the rest to a temporary folder
+MOST_COMPARED = 16  # unused columns that are checked for a single value while loading, at a byte a row for each
 LISTED = 8  # names in a note
 
 Positions = tuple[int | None, ...]  # of one column in each part, or None where the part lacks it
+
+
+class Selected(NamedTuple):
+    """A column to load: its cells as `type`, or else an expression on the SQL for such a cell."""
+
+    positions: Positions
+    type: str
+    expression: Callable[[str], str] = str
+    expression_type: str | None = None
 
 
 class Table:
@@ -33,35 +44,39 @@ class Table:
         self.parts = [part for part in parts if part.size] or parts[:1]
         self.has_semicolons = any(part.has_semicolons for part in parts)
         layouts = [schema.locate(_names(part), part.label) for part in self.parts]
-        self.role_positions = _roles(layouts)
+        self.role_positions, rules = _roles(layouts), layouts[0].rules
         self.unused = _by_name(self.parts, [layout.ignored for layout in layouts])
+        self.ignored = [name for name in self.unused if not is_row_number(name)]
         features = _by_name(self.parts, [layout.features for layout in layouts])
         if not self.parts[0].size:
             raise ValueError(f"{self.source} has no rows")
         if not self.role_positions and not features:
             raise ValueError(f"{self.source} has no columns to read")
-        types = {positions: self._type(positions) for positions in (*self.role_positions.values(), *features.values())}
-        ids = {role: self.role_positions[role][0] for role in schema.required if len(self.parts) == 1}
-        coded = {role: given for role, at in ids.items() if at is not None and (given := self.parts[0].coded(at))}
-        wanted = [positions for role, positions in self.role_positions.items() if role not in coded]
-        wanted = list(dict.fromkeys([*wanted, *features.values()]))
-        self.ends = self.load("cells", wanted, [types[one] for one in wanted]) if wanted else [self.parts[0].size]
+
+        types = {at: self._type(at, has_rule=role in rules) for role, at in self.role_positions.items()}
+        types |= {at: self._type(at) for at in features.values()}
+        coded = {role: self.coded_by_source(self.role_positions[role]) for role in schema.required}
+        uncoded = [at for role, at in self.role_positions.items() if not coded.get(role)]
+        wanted = {at: types[at] for at in (*uncoded, *features.values())}
+        self.lacks_outcome = "user" in schema.required and "clicked" not in {*self.role_positions, *schema.mapping}
+        comparisons = self._comparisons() if self.lacks_outcome else {}
+        selected = [Selected(at, kind) for at, kind in wanted.items()]
+        self.ends = self.load("cells", [*selected, *comparisons.values()]) if wanted else [self.parts[0].size]
         self.size = self.ends[-1]
         if not self.size:
             raise ValueError(f"{self.source} has no rows")
 
-        sql = {positions: f"v{index}" for index, positions in enumerate(wanted)}
+        self.constant = {name for index, name in enumerate(comparisons, len(wanted)) if self._pop_all(f"v{index}")}
+        sql = {at: f"v{index}" for index, at in enumerate(wanted)}
         self.roles: dict[str, Column] = {}
-        for role, positions in self.role_positions.items():
-            name, rule = self._name(positions), layouts[0].rules.get(role)
-            if role in coded:
-                self.roles[role] = CodedColumn(self, name, "", TEXT, given=coded[role])
+        for role, at in self.role_positions.items():
+            if given := coded.get(role):
+                self.roles[role] = CodedColumn(self, self._name(at), "", TEXT, given=given)
             else:
-                self.roles[role] = Column(self, name, sql[positions], types[positions], rule)
-        self.features = [Column(self, name, sql[positions], types[positions]) for name, positions in features.items()]
+                self.roles[role] = Column(self, self._name(at), sql[at], types[at], rules.get(role))
+        self.features = [Column(self, name, sql[at], types[at]) for name, at in features.items()]
         for role in schema.required:
             self._release(role)
-        self.ignored = [name for name in self.unused if not is_row_number(name)]
         self.remarks = list(dict.fromkeys(note for part in parts for note in part.notes))
 
     @property
@@ -70,22 +85,19 @@ class Table:
         ignored = [f"Ignored column{'s' if len(self.ignored) > 1 else ''}: {listed(self.ignored)}."]
         return tuple(ignored + self.remarks if self.ignored else self.remarks)
 
-    def load(self, name: str, columns: Sequence[Positions], types: Sequence[str], step: int = 1) -> list[int]:
+    def load(self, name: str, columns: Sequence[Selected], step: int = 1) -> list[int]:
         """Copy one in `step` rows to a new SQL table, as v0, v1 and so on. Returns the rows so far after each part."""
-        declared = ", ".join(f"v{index} {kind}" for index, kind in enumerate(types))
-        self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
-        return self.insert(name, columns, [f"{{}}::{kind}" for kind in types], step)
-
-    def insert(self, name: str, columns: Sequence[Positions], templates: Sequence[str], step: int = 1) -> list[int]:
-        """Add to an SQL table an expression on each of `columns`, which stands in its template as "{}"."""
         import duckdb
 
+        declared = ", ".join(f"v{index} {one.expression_type or one.type}" for index, one in enumerate(columns))
+        self.db.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
         ends = []
-        for part, positions in zip(self.parts, zip(*columns, strict=True), strict=True):
-            cells = (template.replace("{}", _cell(part, at)) for template, at in zip(templates, positions, strict=True))
+        for index, part in enumerate(self.parts):
+            positions = [column.positions[index] for column in columns]
+            values = [one.expression(_cell(part, at, one.type)) for one, at in zip(columns, positions, strict=True)]
             stored = [at for at in dict.fromkeys(positions) if at is not None and at < len(part.names)]
             try:
-                part.insert(f"INSERT INTO {name} SELECT {', '.join(cells)}", stored, step)
+                part.insert(f"INSERT INTO {name} SELECT {', '.join(values)}", stored, step)
             except duckdb.Error as error:
                 raise ValueError(f"cannot read {part.label}: {cause_of(error)}") from None
             ends.append(self.db.execute(f"SELECT count(*) FROM {name}").fetchall()[0][0])
@@ -105,10 +117,41 @@ class Table:
         line = part.line_of(row)
         return f"{part.label}, row {row + 1}" + ("" if line is None else f" (line {line})")
 
+    @cached_property
+    def spellings(self) -> set[str]:
+        """The columns' names, as a repeated header may have them."""
+        names = [name for name in self.parts[0].names if not name.isdecimal()]
+        return {respell(name) for name in names for respell in (str, str.lower, str.upper, str.title)} - {""}
+
     def is_header(self, row: int) -> bool:
-        """Whether a row holds the columns' names, as joining files end to end leaves them."""
-        columns = [*self.roles.values(), *self.features]
-        return all(not one.name.isdecimal() and plain(one.cell(row) or "") == plain(one.name) for one in columns)
+        """Whether a row holds the columns' names, in any order, as joining files end to end leaves them."""
+        columns = {column.name: column for column in (*self.roles.values(), *self.features)}
+        cells = {plain(column.cell(row) or "") for column in columns.values()}
+        are_names = len(cells) == len(columns) and cells <= set(map(plain, self.spellings))
+        return are_names and not cells.isdisjoint(map(plain, columns))
+
+    def coded_by_source(self, positions: Positions) -> Coded | None:
+        first, *others = positions
+        return None if others or first is None else self.parts[0].coded(first)
+
+    def _comparisons(self) -> dict[str, Selected]:
+        """For unused columns that start with one value, whether each row has it. This spares them a second pass."""
+
+        def equals(cell: str, usual: str) -> str:
+            return f"coalesce({cell}, '') = {literal(usual)}"
+
+        comparisons: dict[str, Selected] = {}
+        for name, at in self.unused.items():
+            usual = None if at[0] is None else self.parts[0].constant_at_top(at[0])
+            if usual is not None and len(comparisons) < MOST_COMPARED:
+                comparisons[name] = Selected(at, TEXT, partial(equals, usual=usual), "BOOLEAN")
+        return comparisons
+
+    def _pop_all(self, flags: str) -> bool:
+        """Whether a column of the SQL table is true in every row. It is then dropped."""
+        (is_true,) = self.db.execute(f"SELECT bool_and({flags}) FROM cells").fetchall()[0]
+        self.db.execute(f"ALTER TABLE cells DROP COLUMN {flags}")
+        return is_true
 
     def _release(self, role: str) -> None:
         """Code a column of ids, and free its cells, unless they are the last in the SQL table or have another use."""
@@ -121,17 +164,16 @@ class Table:
     def _name(self, positions: Positions) -> str:
         return next(_names(part)[at] for part, at in zip(self.parts, positions, strict=True) if at is not None)
 
-    def _type(self, positions: Positions) -> str:
-        """The type that a column has in every part, or else text."""
+    def _type(self, positions: Positions, has_rule: bool = False) -> str:
+        """The type that a column has in every part, or else text. Only a rule can read lists, as their text."""
         types = set()
         for part, at in zip(self.parts, positions, strict=True):
             if at is None:
                 raise ValueError(f"{part.label} has no {self._name(positions)!r} column, and other files of the log do")
-            types.add(part.type_of(at) if at < len(part.names) else TEXT)
-            if NESTED in types:
-                raise ValueError(
-                    f"{part.label}: {_names(part)[at]!r} holds lists or records, not one value in each row"
-                )
+            kind = part.type_of(at) if at < len(part.names) else TEXT
+            if kind == NESTED and not has_rule:
+                raise ValueError(f"{part.label}: {part.names[at]!r} holds lists or records, not one value in each row")
+            types.add(TEXT if kind == NESTED else kind)
         return types.pop() if len(types) == 1 else TEXT
 
 
@@ -168,10 +210,14 @@ def _names(part: Part) -> list[str]:
     return [*part.names, *part.constants]
 
 
-def _cell(part: Part, position: int | None) -> str:
-    if position is not None and position < len(part.names):
-        return f"c{position}"
-    return literal(None if position is None else part.constants[_names(part)[position]])
+def _cell(part: Part, position: int | None, kind: str) -> str:
+    """The SQL for a part's cell, as a value of type `kind`."""
+    if position is None:
+        return f"NULL::{kind}"
+    if position >= len(part.names):
+        return f"({literal(part.constants[_names(part)[position]])})::{kind}"
+    cell = f"c{position}::{kind}"
+    return without_point_zero(cell) if kind == TEXT and part.type_of(position) in FLOATS else cell
 
 
 def _roles(layouts: list[Layout]) -> dict[str, Positions]:
@@ -180,7 +226,7 @@ def _roles(layouts: list[Layout]) -> dict[str, Positions]:
 
 
 def _by_name(parts: list[Part], chosen: list[list[int]]) -> dict[str, Positions]:
-    """Some columns of each part, matched across the parts by name. Each has its name in the first part that has it."""
+    """Some columns of each part, matched across the parts by name. A name's second column goes by its position."""
     found: dict[tuple[str, int], tuple[str, list[int | None]]] = {}
     for index, (part, positions) in enumerate(zip(parts, chosen, strict=True)):
         names, seen = _names(part), dict.fromkeys(map(plain, _names(part)), 0)
@@ -188,4 +234,8 @@ def _by_name(parts: list[Part], chosen: list[list[int]]) -> dict[str, Positions]
             key = plain(names[position])
             found.setdefault((key, seen[key]), (names[position], [None] * len(parts)))[1][index] = position
             seen[key] += 1
-    return {name: tuple(positions) for name, positions in found.values()}
+    named: dict[str, Positions] = {}
+    for name, matched in found.values():
+        unique = name if name not in named else str(next(at for at in matched if at is not None))
+        named[unique] = tuple(matched)
+    return named
