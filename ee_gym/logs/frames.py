@@ -101,8 +101,7 @@ class Frame(Part):
         if _is(column, "pandas", "Series") and (column.dtype == "category" or _is_arrow_text(column.dtype)):
             codes, cells = column.factorize(use_na_sentinel=False)
         elif _is(column, "polars", "Series") and column.dtype == sys.modules["polars"].String:
-            cells = column.fill_null("").unique()
-            codes = column.fill_null("").cast(sys.modules["polars"].Enum(cells)).to_physical().to_numpy()
+            codes, cells = _polars_codes(column)
         elif _is(column, "pyarrow", "ChunkedArray") and str(column.type) in ("string", "large_string"):
             encoded = column.dictionary_encode("encode").combine_chunks()
             codes, cells = encoded.indices.to_numpy(), encoded.dictionary
@@ -164,6 +163,14 @@ def _pandas_reader(series: Foreign) -> Reader:
     if dtype.kind in "biu" and not series.hasnans:
         return series.to_numpy().__getitem__
     return lambda rows: series.array[rows].to_numpy(object, na_value=None)
+
+
+def _polars_codes(series: Foreign) -> tuple[NDArray[np.int32], Foreign]:
+    """Each row's code, and the distinct cells. Unlike a cast to categories, this query runs on every core."""
+    first_row = sys.modules["polars"].col("row").min().over("cell")
+    firsts = series.to_frame("cell").lazy().with_row_index("row").select(first_row).collect().to_series().to_numpy()
+    is_first = firsts == np.arange(len(firsts), dtype=firsts.dtype)
+    return np.cumsum(is_first, dtype=np.int32)[firsts] - 1, series.gather(np.flatnonzero(is_first))
 
 
 def _polars_reader(series: Foreign) -> Reader:
