@@ -1,7 +1,7 @@
 """The arrays that change during play, declared once. Resetting, fusing and saving all go by this list."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ee_gym import checks
 from ee_gym.arrays import Mask
 from ee_gym.compiler.layout import ARM, LANE, ROW, Axes
 from ee_gym.compiler.structs import Compilable
+from ee_gym.compiler.vector import TILE, WIDTH, aligned_zeros
 
 __all__ = ["ARM", "LANE", "ROW", "State", "Stateful", "Variable"]
 
@@ -41,6 +42,8 @@ class State:
 
     def zeros(self, shape: tuple[int, ...], axes: Axes, dtype: DTypeLike) -> np.ndarray:
         place = axes.index(LANE)
+        if axes == (ARM, LANE) and self.order == "C" and self.lanes in (WIDTH, TILE):  # a tile, which has few arms
+            return aligned_zeros(shape[0], self.lanes, dtype)
         return checks.zeros((*shape[:place], self.lanes, *shape[place:]), dtype, self.order if place else "C")
 
     def seal(self, owner: object) -> None:
@@ -102,7 +105,9 @@ class State:
             values = state.zeros(shape, variable.axes, variable.values.dtype)
             if variable.first is not None:
                 values[...] = variable.first
-            state.variables.append(replace(variable, values=values))
+            state.variables.append(
+                Variable(values, variable.axes, variable.name, variable.restarts, variable.saved, variable.first)
+            )
         state.sealed = True
         return state
 

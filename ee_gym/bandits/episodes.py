@@ -111,5 +111,5 @@ def _space(problem: Problem, observation: str) -> Box:
     }[observation]
     features = problem.n_features, (-problem.feature_bound, problem.feature_bound)
     sizes, bounds = zip(features, *parts, strict=True)
-    low, high = np.repeat(np.array(bounds, np.float32).T, sizes, axis=1)
+    low, high = (np.repeat(ends, sizes) for ends in np.array(bounds, np.float32).T)
     return Box(low, high)

@@ -17,7 +17,7 @@ from numba.core.ir_utils import build_definitions
 
 from ee_gym.compiler.errors import CompileError, RuleError, at
 from ee_gym.compiler.fingerprint import is_users
-from ee_gym.compiler.guards import GUARDS, Failure, check_below, check_index
+from ee_gym.compiler.guards import GUARDS, STAND_INS, Failure, check_below, check_index
 from ee_gym.compiler.layout import ARM, LANE, Axes, Contract, StructType
 from ee_gym.compiler.lowering import Signature
 from ee_gym.compiler.tracing import Argument, Trace, is_expr
@@ -197,6 +197,9 @@ class _Guards(_Reader):
         if isinstance(callee, FunctionType) and callee in GUARDS and not call.kws:
             guard, problem = GUARDS[callee]
             yield from self.call(statement, guard, [named.value, *call.args] if named else call.args, problem)
+        if isinstance(callee, FunctionType) and callee in STAND_INS:
+            call.func = call.func.scope.make_temp(statement.loc)
+            yield ir.Assign(ir.Global("stand_in", STAND_INS[callee], statement.loc), call.func, statement.loc)
         arm = _bound(contract.parameters[1:], call).get(ARM) if contract else None
         if named is not None and arm is not None and self.trace.role(arm) != ARM:  # a method with a contract trusts it
             n_arms = ir.Expr.getattr(named.value, "n_arms", statement.loc)

@@ -14,6 +14,7 @@ from ee_gym.compiler.lowering import BaseContext, Operands, Signature, Typed
 
 F = TypeVar("F", bound=Callable[..., object])
 GUARDS: dict[Callable[..., object], tuple[Callable[..., None], str]] = {}
+STAND_INS: dict[Callable[..., object], Callable[..., object]] = {}
 _WORD = ir.IntType(64)
 
 
@@ -42,6 +43,16 @@ def guarded_by(guard: Callable[..., None], problem: str) -> Callable[[F], F]:
     def declare(function: F) -> F:
         GUARDS[function] = guard, problem
         return function
+
+    return declare
+
+
+def stands_in_for(function: Callable[..., object]) -> Callable[[F], F]:
+    """Declare the slower kernel that users' rules get in place of `function`, which trusts its arguments."""
+
+    def declare(stand_in: F) -> F:
+        STAND_INS[function] = stand_in
+        return stand_in
 
     return declare
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import DataModelManager
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
 from ee_gym.compiler.lowering import BaseContext, Operands, Signature, Typed
 
@@ -40,12 +40,12 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
-def aligned_zeros(rows: int, columns: int) -> NDArray[np.float32]:
-    """A matrix of whole vectors whose rows start on cache lines."""
-    size = rows * padded(columns)
-    buffer = np.zeros(size + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + size].reshape(rows, padded(columns))
+def aligned_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A matrix of whole vectors that starts on a cache line, so that no load straddles two."""
+    size = rows * padded(columns) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(rows, padded(columns))
 
 
 def _address(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Operands) -> ir.Value:

@@ -6,13 +6,14 @@ The polynomials are least-squares fits at Chebyshev points.
 
 import numpy as np
 
+from ee_gym.compiler.guards import stands_in_for
 from ee_gym.compiler.instructions import bits_of, fma, fma64, from_bits, sqrt
 from ee_gym.kernels.casts import float32, int32
 from ee_gym.kernels.jit import kernel
 
 __all__ = [
     "HALF", "INF", "NAN", "ONE", "TWO", "ZERO", "Int", "Real", "bits_of", "exp", "expm1", "fma", "fma64", "from_bits",
-    "inverse_sqrt_of_count", "log", "log1p", "log_of_positive", "sin_cos", "sqrt",
+    "inverse_sqrt_of_count", "log", "log1p", "sin_cos", "sqrt",
 ]  # fmt: skip
 
 # A number of any width, which numba works out.
@@ -36,15 +37,7 @@ def inverse_sqrt_of_count(n: Real) -> Real:
 
 @kernel
 def log(x: Real) -> Real:
-    """The natural logarithm."""
-    x = float32(x)
-    beyond = -INF if x == ZERO else x if x == INF else NAN
-    return log_of_positive(x) if (x > ZERO) & (x < INF) else beyond
-
-
-@kernel
-def log_of_positive(x: Real) -> Real:
-    """The same, a little faster, for a number that is known to be positive and finite."""
+    """The natural logarithm of a positive, finite number. In a user's rule, of any number."""
     bits = bits_of(x)
     exponent = int32(bits - _SQRT_HALF_BITS) >> 23
     f = from_bits(bits - (exponent << 23)) - ONE  # x = 2^exponent (1 + f), with 1 + f in [sqrt(1/2), sqrt(2))
@@ -53,11 +46,19 @@ def log_of_positive(x: Real) -> Real:
     return fma(int32(exponent), _LN2, fma(p * f, f, f))
 
 
+@stands_in_for(log)
+@kernel
+def _log_of_anything(x: Real) -> Real:
+    x = float32(x)
+    beyond = -INF if x == ZERO else x if x == INF else NAN
+    return log(x) if (x > ZERO) & (x < INF) else beyond
+
+
 @kernel
 def log1p(x: Real) -> Real:
     """log(1 + x), for x above -1, accurate for small x too."""
     total = ONE + x
-    return log_of_positive(total) + (x - (total - ONE)) / total
+    return log(total) + (x - (total - ONE)) / total
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ee_gym.compiler.guards import Failure, guarded_by, require
 from ee_gym.kernels.casts import float32, int32, uint32, uint64
 from ee_gym.kernels.jit import kernel
-from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log_of_positive, sin_cos, sqrt
+from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log, sin_cos, sqrt
 
 # What a stream is for. Under one seed, streams with different purposes are independent.
 PROBLEM, LUCK, WORLD, AGENT, PROBE = range(5)
@@ -100,13 +100,13 @@ def uniform(noise: Noise) -> Real:
 @kernel
 def _exponential(bits: Int) -> Real:
     """Exp(1), from 31 bits, so that its tail reaches 22."""
-    return ZERO - log_of_positive(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
+    return ZERO - log(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
 
 
 @kernel
 def gumbel(noise: Noise) -> Real:
     """Standard Gumbel: the largest of logit + Gumbel is a draw from the softmax."""
-    return -log_of_positive(_exponential(word(noise, 0)) + float32(2.0**-25))
+    return -log(_exponential(word(noise, 0)) + float32(2.0**-25))
 
 
 @kernel
@@ -164,9 +164,7 @@ def _propose_gammas(noise: Noise, a: Real, b: Real, exact: bool) -> tuple[Real, 
     v, w, u = ONE + s, ONE + t, unit(word(noise, 2))
     accepted = float32(0.75) * fma(d, (s * s) * (s * s), e * ((t * t) * (t * t))) < u * min(min(v, w), ONE)
     if exact:
-        accepted |= (min(v, w) > ZERO) & (
-            float32(-3) * fma(d, _remainder(v), e * _remainder(w)) >= log_of_positive(ONE - u)
-        )
+        accepted |= (min(v, w) > ZERO) & (float32(-3) * fma(d, _remainder(v), e * _remainder(w)) >= log(ONE - u))
     return d * v * (v * v), e * w * (w * w), accepted
 
 
@@ -174,7 +172,7 @@ def _propose_gammas(noise: Noise, a: Real, b: Real, exact: bool) -> tuple[Real, 
 def _remainder(v: Real) -> Real:
     """t - t^2/2 + t^3/3 - log(1 + t), for t = v - 1."""
     t = v - ONE
-    return fma(fma(fma(t, 1 / 3, -0.5), t, ONE), t, -log_of_positive(v))
+    return fma(fma(fma(t, 1 / 3, -0.5), t, ONE), t, -log(v))
 
 
 @kernel

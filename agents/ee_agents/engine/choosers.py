@@ -275,7 +275,7 @@ class AcrossLanes(Vectorised):
         super().__init__(policy)
         self.tile = Constant(policy.tile)
         self.make_room(self.n_arms * self.tile)
-        self.scores = np.zeros((self.n_arms, self.tile), np.float32)
+        self.scores = vector.aligned_zeros(self.n_arms, self.tile)
         self.flat = self.scores.ravel()
         self.bits, self.scratch = np.zeros(TILE, np.uint32), np.zeros(self.n_arms * WIDTH, np.uint8)
         self.resolve = self.second_pass if self._two_pass else self._leave_nans

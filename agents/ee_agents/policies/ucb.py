@@ -7,7 +7,7 @@ from ee_agents.policies.averaging import Averaging
 from ee_gym import checks
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.casts import float32
-from ee_gym.kernels.maths import TWO, ZERO, Int, Real, fma, log, log_of_positive, sqrt
+from ee_gym.kernels.maths import TWO, ZERO, Int, Real, fma, log, sqrt
 from ee_gym.kernels.random import Noise
 
 
@@ -66,4 +66,4 @@ class MOSS(Averaging, name="moss"):
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
         width = self.width[arm, lane]
-        return self.mean[arm, lane] + sqrt(self.c * max(ZERO, log_of_positive(self.fair_share * width * width))) * width
+        return self.mean[arm, lane] + sqrt(self.c * max(ZERO, log(self.fair_share * width * width))) * width

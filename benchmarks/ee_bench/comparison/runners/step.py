@@ -10,10 +10,12 @@ from ee_bench.comparison.runners.runner import Runner
 from ee_bench.report.record import MEASURES
 from ee_gym import checks
 from ee_gym.bandits.simulator import make_simulator
+from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.hints import eight_wide_if
 from ee_gym.compiler.structs import Compilable
 from ee_gym.kernels.casts import uint32, uint64
 from ee_gym.kernels.maths import Int
+from ee_gym.state import ARM
 
 REGRET, BEST, REWARD = map(MEASURES.index, ("regret", "best", "reward"))
 _DROPPED = -1  # in place of the arm of a reward whose item has retired
@@ -37,8 +39,11 @@ class FusedStep(Compilable):
 
     def restarting(self) -> list[np.ndarray]:
         """The arrays that must be put back before a lane is used again."""
-        state = [variable.values for variable in self.chooser.policy._declared.restarting()]
-        return state + self.simulator.restarting()
+        policy = self.chooser.policy
+        variables = policy._declared.restarting()
+        if not is_users(type(policy)):  # our own `forget` clears all that concerns an arm
+            variables = [variable for variable in variables if ARM not in variable.axes]
+        return [variable.values for variable in variables] + self.simulator.restarting()
 
     def begin(self, lane: Int, seed: Int) -> None:
         self.chooser.clock.seed_lane(lane, seed)
