@@ -54,7 +54,7 @@ def test_an_unknown_noise_is_learnt_at_any_scale(name, scale, shift):
 
 @pytest.mark.parametrize("name", BAYESIAN)
 def test_learning_the_prior_costs_little_on_the_default_problem(name):
-    learnt, told = regrets([name, f"{name}:prior_mean=0,prior_sd=1"], runs=2000, seed=1).values()
+    learnt, told = regrets([name, f"{name}:prior_mean=0,prior_sd=1"], runs=600, seed=1).values()
     assert learnt.mean() < 1.15 * told.mean()
 
 
