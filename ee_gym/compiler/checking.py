@@ -57,6 +57,15 @@ def _contract_of(function: FunctionType, kinds: Sequence[types.Type]) -> Contrac
     return kinds[0].contracts.get(function) if kinds and isinstance(kinds[0], StructType) else None
 
 
+def _plainly_indexed(statement: ir.Stmt) -> ir.Stmt:
+    """Undo numba's rewriting of an index in an inner function, which it does again later for all the code."""
+    if isinstance(statement, ir.StaticSetItem):
+        return ir.SetItem(statement.target, statement.index_var, statement.value, statement.loc)
+    if isinstance(statement, ir.Assign) and is_expr(statement.value, "static_getitem") and statement.value.index_var:
+        statement.value = ir.Expr.getitem(statement.value.value, statement.value.index_var, statement.loc)
+    return statement
+
+
 def _indexing(statement: ir.Stmt) -> tuple[ir.Var, ir.Var] | None:
     """The array and the index, if `statement` reads or writes an element."""
     if isinstance(statement, ir.SetItem):
@@ -68,6 +77,8 @@ def _indexing(statement: ir.Stmt) -> tuple[ir.Var, ir.Var] | None:
 
 class _Reader:
     def __init__(self, code: ir.FunctionIR, arguments: Sequence[Argument]) -> None:
+        for block in code.blocks.values():
+            block.body = list(map(_plainly_indexed, block.body))
         self.code, self.function, self.trace = code, code.func_id.func, Trace(code, arguments)
 
     def method(self, call: ir.Expr) -> tuple[ir.Expr, FunctionType, Contract | None] | None:

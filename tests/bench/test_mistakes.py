@@ -95,6 +95,15 @@ class SwappedInAHelper(Base):
         return self.value[run, which]  # here
 
 
+@mistake(r"\[arm, lane\]")
+class FirstLaneInAnInnerFunction(Base):
+    def learn(self, arm, lane, reward):
+        def put(value):
+            self.value[arm, 0] = value  # here
+
+        put(reward)
+
+
 @kernel
 def row_sum(values, arm):
     return values[arm].sum()  # here
@@ -369,8 +378,11 @@ class Sound(Averaging):
         return np.sqrt(np.float32(2) * log(step + 1)) * self.width[which][run]
 
     def learn(self, arm, lane, reward):
+        def pulls():
+            return self.pulls[arm, lane]
+
         same = lane
-        self.record(arm, np.uint64(same), 1, reward)
+        self.record(arm, np.uint64(same), 1, reward + 0 * pulls())
 
 
 def test_sound_rules_are_not_refused():
