@@ -27,26 +27,34 @@ class FixedOptions:
         super().__setattr__(name, value)
 
 
-class SeededEnv(FixedOptions, gym.Env[np.ndarray, Any], ABC):
+class SettableGenerator(ABC):
+    """Setting a Gymnasium environment's `np_random` takes effect at once, in the middle of an episode too."""
+
+    @abstractmethod
+    def _redraw(self, generator: np.random.Generator) -> None:
+        """Take the rest of the luck of any episodes in progress from `generator`."""
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random  # type: ignore[misc]
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._set_generator(generator)
+
+    def _set_generator(self, generator: np.random.Generator) -> None:
+        self._np_random: np.random.Generator | None = generator
+        self._np_random_seed: int | None = -1
+        self._redraw(fork(generator))
+
+
+class SeededEnv(FixedOptions, SettableGenerator, gym.Env[np.ndarray, Any]):
     """An episode's luck follows from a seed and the episode's number, which `np_random` decides."""
 
     task: Task
     observation_space: gym.spaces.Box
     _generator: np.random.Generator | None = None
     _episode = -1
-
-    @abstractmethod
-    def _redraw(self, generator: np.random.Generator) -> None:
-        """Take the rest of the luck of the episode in progress, if there is one, from `generator`."""
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed = generator, -1
-        self._redraw(fork(generator))
 
     def _next_episode(self, seed: int | None) -> tuple[int, int]:
         """The 64-bit seed and the number of the episode that `reset(seed=seed)` starts."""

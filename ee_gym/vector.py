@@ -1,6 +1,6 @@
 """What every native vector environment shares: autoreset modes, seed lists and partial resets."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import replace
 
 import gymnasium as gym
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.arrays import Floats, Ints, Mask
-from ee_gym.env import FixedOptions, Info, Observation, fork
+from ee_gym.env import FixedOptions, Info, Observation, SettableGenerator
 from ee_gym.task import Task
 
 
-class LaneVectorEnv(FixedOptions, VectorEnv, ABC):
+class LaneVectorEnv(FixedOptions, SettableGenerator, VectorEnv):
     """Copies ("lanes") of an environment whose episodes end in `terminated`. Subclasses supply the dynamics.
 
     `seeds` and `episodes` say which episode of which seed each lane plays: a reset with a seed starts episode 0, and
@@ -60,18 +60,8 @@ class LaneVectorEnv(FixedOptions, VectorEnv, ABC):
     def _observe(self) -> Observation:
         """A new array of every lane's observation."""
 
-    @abstractmethod
-    def _redraw(self, generator: np.random.Generator) -> None:
-        """Take the rest of the luck of the episodes in progress from `generator`."""
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed = generator, -1
-        self._redraw(fork(generator))
+    def _set_generator(self, generator: np.random.Generator) -> None:
+        super()._set_generator(generator)
         self.seeds[:], self.episodes[:], self._seeded = generator.integers(2**63, size=self.num_envs), -1, True
 
     def reset(self, *, seed: checks.Seed = None, options: Info | None = None) -> tuple[Observation, Info]:

@@ -117,7 +117,7 @@ def _rl(saved: SavedAgent) -> None:
     extra = saved.parameters.pop("saved")
     kind, _, size, n_global = extra.pop("layout")
     if size:
-        saved.task = replace(saved.task, observation=kind.removeprefix("features+"), observation_shape=(size,))
-        saved.task = replace(saved.task, details={"global_features": n_global})
+        observation, details = kind.removeprefix("features+"), {"global_features": n_global}
+        saved.task = replace(saved.task, observation=observation, observation_shape=(size,), details=details)
     if extra:
         saved.parameters["checkpoint"] = extra

@@ -145,15 +145,15 @@ def train(
         with contextlib.closing(copies), algorithms.converging(model.policy, rate):
             model.learn(steps, log_interval=steps + 1)
     weights = {name: values.numpy() for name, values in actor_of(model.policy).state_dict().items()}
-    record: dict[str, object] = {"algorithm": algorithm, "network": network, "layout": layout}
-    record |= {"activation": default_activation(algorithm)}
-    record |= {
+    record: dict[str, object] = {
+        "algorithm": algorithm,
+        "network": network,
+        "layout": layout,
+        "activation": default_activation(algorithm),
         "steps": model.num_timesteps,
         "env": experiment.name,
         "horizon": experiment.horizon,
         "rewards": experiment.task.reward_kind,
-    }
-    record |= {
         "actions": list(experiment.task.action_names),
         "seed": seed,
         "n_envs": n_envs,

@@ -7,6 +7,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from ee_gym import checks
+from ee_gym.arrays import Floats
 from ee_gym.bandits.problem import Problem
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, part, word
@@ -91,7 +92,7 @@ class Replay(Problem):
         return float(passed & 1)
 
 
-def _weighted_rows(rows: "Impressions") -> tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.float64]]:
+def _weighted_rows(rows: "Impressions") -> tuple[NDArray[np.int32], Floats, Floats]:
     """Each row's item, reward and 1 / propensity, scaled so that each item's largest is 1.
 
     A row with a weight becomes that many rows, so that they are shuffled apart; 2.5 becomes three of 5/6 each.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
+from ee_gym.arrays import Floats, Mask
 from ee_gym.logs.column import NATURAL_ORDER, Column
 from ee_gym.logs.ids import LOST_DIGITS, any_lost_digits, as_ids, bare, has_lost_digits
 from ee_gym.logs.parts import NUMBERS, TEXT, Coded
@@ -19,8 +20,6 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n",
 NULL_MARKS = {"NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None"}  # as exports write a missing id
 NO_DATE = "^(0000|0001|1899|1900|9999)-|^1970-01-01"  # how databases write that there is none
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 Texts = NDArray[np.object_]
 
 
@@ -62,7 +61,7 @@ def ids(column: Column) -> tuple[NDArray[np.int32], Texts]:
     return ranks[codes], ordered
 
 
-def flags(column: Column, role: str) -> Flags:
+def flags(column: Column, role: str) -> Mask:
     """A column of 1/0, true/false or yes/no, or the rows that meet its rule."""
     if column.rule:
         return _meets(column, column.rule)
@@ -77,7 +76,7 @@ def flags(column: Column, role: str) -> Flags:
     return values == 1
 
 
-def _meets(column: Column, rule: Rule) -> Flags:
+def _meets(column: Column, rule: Rule) -> Mask:
     """A missing cell meets no rule, unless it is one of the values listed."""
     if rule.sign in COMPARISONS:
         return COMPARISONS[rule.sign](numbers(column), rule.bound)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ee_gym.arrays import Mask
 from ee_gym.logs.ids import cell_text
 from ee_gym.logs.parts import FLOATS, NUMBERS, Coded
 from ee_gym.logs.rules import Rule
@@ -72,7 +73,7 @@ class Column:
             codes, texts = self.distinct(f"coalesce({self.sql}::VARCHAR, '')")
         return Coded(codes, texts.tolist(), is_sorted=True)
 
-    def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
+    def refuse(self, bad: Mask, problem: str) -> None:
         """Raise a ValueError that names the first row flagged as bad, if there is one, and its cell."""
         if bad.any():
             raise self.error(int(bad.argmax()), problem)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ee_gym.logs.cells import Flags, Floats, amounts, flags
+from ee_gym.arrays import Floats, Mask
+from ee_gym.logs.cells import amounts, flags
 from ee_gym.logs.table import Table
 
 
-def shown_and_clicked(table: Table) -> tuple[Flags, Flags | None]:
+def shown_and_clicked(table: Table) -> tuple[Mask, Mask | None]:
     """Without a `shown` column, every row was shown."""
     shown = flags(table.roles["shown"], "shown") if "shown" in table.roles else np.ones(table.size, bool)
     if "clicked" not in table.roles:

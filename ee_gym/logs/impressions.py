@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_gym import checks
-from ee_gym.logs.cells import Flags, Floats, Texts, amounts, ids, numbers
+from ee_gym.arrays import Floats, Mask
+from ee_gym.logs.cells import Texts, amounts, ids, numbers
 from ee_gym.logs.column import Column
 from ee_gym.logs.events import shown_and_clicked, weights
 from ee_gym.logs.features import Feature, feature_values
@@ -24,7 +25,7 @@ class Impressions:
 
     items: NDArray[np.int32]  # positions in item_ids
     item_ids: Texts  # ordered so that "2" precedes "10"
-    clicked: Flags | None  # without such a column, the rewards if all are 0 or 1
+    clicked: Mask | None  # without such a column, the rewards if all are 0 or 1
     propensity: Floats | None  # the chance that the logging policy had of showing this item
     reward: Floats  # without such a column, 1 for a click and 0 otherwise
     position: NDArray[np.int32] | None = None  # as the log numbers them, from 0 or from 1
@@ -82,7 +83,7 @@ def read_impressions(
     )
 
 
-def _rewards(table: Table, shown: Flags) -> Floats:
+def _rewards(table: Table, shown: Mask) -> Floats:
     column = table.roles["reward"]
     values = amounts(column, "reward", low=-checks.MAX_REWARD)
     column.refuse(shown & np.isnan(values), "every row that was shown needs a reward; write 0 where there was none")
@@ -90,13 +91,13 @@ def _rewards(table: Table, shown: Flags) -> Floats:
     return values
 
 
-def _propensities(column: Column, shown: Flags) -> Floats:
+def _propensities(column: Column, shown: Mask) -> Floats:
     values = numbers(column, ", the probability of showing the item")
     column.refuse(shown & ~((values > 0) & (values <= 1)), "expected a probability in (0, 1]")
     return values
 
 
-def _positions(column: Column, shown: Flags) -> Floats:
+def _positions(column: Column, shown: Mask) -> Floats:
     advice = ", or pass columns='position=' to ignore the column"
     values = numbers(column, advice)
     valid = (values >= 0) & (values <= MAX_POSITION) & (values == np.floor(values))

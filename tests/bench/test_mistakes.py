@@ -1,6 +1,5 @@
-"""A mistake in a user's rule is an error at their line, through every interface. The line is marked "# here"."""
+"""A mistake in a user's policy is an error at their line, through every interface. The line is marked "# here"."""
 
-import inspect
 import random
 
 import gymnasium as gym
@@ -9,13 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-import ee_gym
 from ee_agents import UCB, Averaging, LinUCB, Policy, Softmax, Task, ThompsonSampling, play
 from ee_bench import compare
 from ee_gym.bandits import Problem
 from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import log
-from ee_gym.kernels.random import beta, normal, part, uniform
+from ee_gym.kernels.random import beta, normal
 
 
 class Base(Policy):
@@ -300,15 +298,8 @@ class PlainHelper(Base):
         return unmarked(1.0)  # here
 
 
-def assert_points_at_the_mark(error, kind):
-    lines, first = inspect.getsourcelines(getattr(kind, "source", kind))
-    (number,) = (first + i for i, line in enumerate(lines) if "# here" in line)
-    assert str(error).startswith(f'File "{__file__}", line {number}, in ')
-    assert str(error).count('File "') == 1
-
-
 @pytest.mark.parametrize("name", MISTAKES)
-def test_a_policys_mistake(name):
+def test_a_policys_mistake(name, assert_points_at_the_mark):
     kind, phrase = MISTAKES[name]
     with pytest.raises(ValueError, match=phrase) as error:
         compare("Bandit-v0", [kind], n_arms=32, runs=32, horizon=400)
@@ -317,7 +308,7 @@ def test_a_policys_mistake(name):
 
 @pytest.mark.parametrize("kind", [Swapped, OneTooFar, SharedState, NumpyRandom, GivesNaN])
 @pytest.mark.parametrize("arms", [1, 40])
-def test_it_is_the_same_error_in_a_single_loop(kind, arms):
+def test_it_is_the_same_error_in_a_single_loop(kind, arms, assert_points_at_the_mark):
     env = gym.make("Bandit-v0", n_arms=arms)
     with pytest.raises(ValueError, match=MISTAKES[kind.__name__][1]) as error:
         list(play(env, kind(env, 0), 50))
@@ -416,122 +407,3 @@ def test_a_new_score_does_not_inherit_the_old_ones_probabilities(base):
     agent = Noisy(2, 0)
     agent.act(None), agent.act(None), agent.update(None, 0, 1.0), agent.update(None, 1, 0.0)
     assert agent.probabilities(None)[1] == pytest.approx(stats.norm.cdf(0.5**0.5), abs=4 * 0.005)
-
-
-# Problems
-
-
-class Plain(Problem):
-    """It never calls `find_top`."""
-
-    def __init__(self, reward="bernoulli"):
-        super().__init__(4, 100, reward)
-        self.wear, self.shared = self.per_arm(name="tiredness"), np.zeros(4)
-
-    def start(self, lane, noise):
-        for arm in range(self.n_arms):
-            self.means[arm, lane] = self.draw_mean(part(noise, arm))
-
-
-@pytest.fixture
-def register(monkeypatch):
-    def do(kind):
-        ee_gym.register_bandit(f"{kind.__name__}-v0", kind)
-        return f"{kind.__name__}-v0"
-
-    before = set(gym.registry)
-    monkeypatch.setattr(ee_gym, "ENVIRONMENTS", list(ee_gym.ENVIRONMENTS))
-    yield do
-    for name in gym.registry.keys() - before:
-        del gym.registry[name]
-
-
-def test_a_problem_need_not_find_its_best_arm(register):
-    ours, truth = (
-        compare(env, ["ucb"], runs=64, **options).regret["ucb"]
-        for env, options in ((register(Plain), {}), ("Bandit-v0", {"n_arms": 4, "horizon": 100}))
-    )
-    np.testing.assert_array_equal(ours, truth)
-
-
-class Wearing(Plain):
-    """Its `start` does not clear `wear`."""
-
-    def advance(self, lane, t, noise):
-        self.wear[0, lane] += 0.005
-        self.means[0, lane] = 1 - self.wear[0, lane]
-
-
-def test_a_problems_state_does_not_outlast_its_episode(register):
-    fused = compare(register(Wearing), ["ucb"], runs=200, threads=1).regret["ucb"]
-    env = gym.make("Wearing-v0")
-    for run in (197, 198, 199):
-        assert sum(step.info["regret"] for step in play(env, UCB(env, run), seed=run)) == pytest.approx(fused[run])
-
-
-class Waiting(Plain):
-    def payout(self, mean, noise):
-        return -mean * log(1 - uniform(noise))
-
-
-def test_a_problem_may_have_its_own_rewards(register):
-    envs = gym.make_vec(register(Waiting), 5000, reward="real")
-    envs.reset(seed=0)
-    assert stats.kstest(envs.step(np.zeros(5000, int))[1] / envs.means[:, 0], "expon").pvalue > 1e-3
-    regret = compare("Waiting-v0", ["thompson", "random"], reward="real", runs=64).regret
-    assert 0 < regret["thompson"].mean() < 0.5 * regret["random"].mean()
-    with pytest.raises(ValueError, match="kl-ucb's reward must be"):
-        compare("Waiting-v0", ["kl-ucb"], reward="real", runs=64)
-
-
-class NoisyExpected(Plain):
-    def advance(self, lane, t, noise):
-        self.wear[0, lane] = normal(noise)
-
-    def expected(self, arm, lane):  # here
-        return self.means[arm, lane] + self.wear[0, lane]
-
-
-class PaysTooMuch(Plain):
-    def payout(self, mean, noise):  # here
-        return 2 * mean
-
-
-class MeanAboveOne(Plain):
-    def start(self, lane, noise):  # here
-        self.means[0, lane] = 1.5
-
-
-class RetiresNoArm(Plain):
-    def replaced(self, lane):  # here
-        return 4
-
-
-class SharesState(Plain):
-    def advance(self, lane, t, noise):
-        self.shared[0] += 1  # here
-
-
-class SwapsIndices(Plain):
-    def start(self, lane, noise):
-        for arm in range(self.n_arms):
-            self.means[lane, arm] = 0.5  # here
-
-
-@pytest.mark.parametrize(
-    ("kind", "phrase"),
-    [
-        (NoisyExpected, "add noise in payout"),
-        (PaysTooMuch, "reward='real'"),
-        (MeanAboveOne, r"within \[0, 1\]"),
-        (RetiresNoArm, "an arm, or -1"),
-        (SharesState, "per_arm"),
-        (SwapsIndices, r"\[arm, lane\]"),
-    ],
-)
-def test_a_problems_mistake(kind, phrase, register):
-    env = gym.make(register(kind))
-    for attempt in (lambda: list(play(env, UCB(env, 0), seed=0)), lambda: compare(env.spec.id, ["random"], runs=2)):
-        with pytest.raises(ValueError, match=phrase) as error:
-            attempt()
-        assert_points_at_the_mark(error.value, kind)

@@ -25,7 +25,7 @@ from ee_gym.wrappers import RankReward
 
 STEPS_PER_EPOCH, FEWEST_STEPS = 10 / 3, 20
 
-AgentSpec = tuple[type[Agent], dict[str, object]]  # a class and its options
+AgentAndOptions = tuple[type[Agent], dict[str, object]]
 
 
 def fit(
@@ -80,14 +80,14 @@ def fit(
     return Model(whole.user_ids, whole.item_ids, trainer.towers, settings.dim, rows.clicks, names, notes)
 
 
-def _parse_policy(policy: str) -> tuple[Recipe | None, AgentSpec | None]:
+def _parse_policy(policy: str) -> tuple[Recipe | None, AgentAndOptions | None]:
     """A recipe, or else an agent's class and options."""
     if policy in WORDS or "+" in str(policy).partition(":")[0]:
         return Recipe.named(policy), None
     return None, parse_spec(str(policy), WORDS)
 
 
-def _choices(env: NegativeSamplingEnv, agent: AgentSpec, seed: int, tick: Callable[[], None]) -> list[Recipe]:
+def _choices(env: NegativeSamplingEnv, agent: AgentAndOptions, seed: int, tick: Callable[[], None]) -> list[Recipe]:
     """A recipe for each step: those of the first half as the agent played them, and the rest from what it learnt."""
     kind, options = agent
     played: gym.Env = env if kind.raw_reward else RankReward(env)

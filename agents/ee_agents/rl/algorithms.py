@@ -31,9 +31,9 @@ _COUNTS = ("n_steps", "batch_size", "n_epochs", "buffer_size", "train_freq", "gr
 _SHARES = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
 _CHECKS: dict[str, Check[float]] = {
     **dict.fromkeys(_COUNTS, lambda name, value: checks.integer(name, value, 1, 10**8)),
-    **dict.fromkeys(_SHARES, lambda name, value: checks.number(name, value, 0, 1)),
+    **dict.fromkeys(_SHARES, checks.probability),
     **dict.fromkeys(("learning_rate", "clip_range", "max_grad_norm", "exploration_fraction"), checks.positive),
-    **dict.fromkeys(("ent_coef", "vf_coef"), lambda name, value: checks.number(name, value, 0)),
+    **dict.fromkeys(("ent_coef", "vf_coef"), checks.non_negative),
     "learning_starts": lambda name, value: checks.integer(name, value, 0),
     "normalize_advantage": lambda name, value: bool(checks.flags(name, value, ())),
 }
