@@ -129,7 +129,7 @@ class Policy(Agent):
             if arm >= 0:
                 return arm
             if arm != BUSY:
-                return driver.raise_or_warn(arm)
+                return driver.raise_or_warn(arm, stacklevel=3)
         with self._one_at_a_time:
             return self._driver.act(obs, mask)
 

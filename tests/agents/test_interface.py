@@ -209,6 +209,15 @@ def test_driving_a_batch_past_its_end_without_a_reset_warns():
             agent.act(None)
 
 
+@pytest.mark.parametrize(("copies", "mask"), [(None, None), (None, [True, False]), (3, None)])
+def test_that_warning_is_at_the_callers_line(copies, mask):
+    agent = UCB(Task(2, copies, horizon=2))
+    with pytest.warns(UserWarning, match="past its episode") as caught:
+        for _ in range(4):
+            agent.act(None, mask)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_a_changed_parameter_takes_effect_and_is_saved(tmp_path):
     agent = make("epsilon-greedy:epsilon=0", 2, 0)
     agent.update(None, 0, 1.0), agent.update(None, 1, 0.0)

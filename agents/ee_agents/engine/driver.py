@@ -73,20 +73,20 @@ class Driver(Compilable):
     def _choose(self) -> int | Ints:
         if self.single:
             arm = self.act_one(True)
-            return arm if arm >= 0 else self.raise_or_warn(arm)
+            return arm if arm >= 0 else self.raise_or_warn(arm, stacklevel=5)
         arms = np.empty(self._policy.lanes, np.int64)
         if status := self._act_all(arms):
-            self.raise_or_warn(status)
+            self.raise_or_warn(status, stacklevel=5)
         return arms
 
-    def raise_or_warn(self, status: int) -> int:
-        """Raise for BROKEN. For an overrun, warn and return the arm."""
+    def raise_or_warn(self, status: int, stacklevel: int) -> int:
+        """Raise for BROKEN. For an overrun, return the arm and warn at `stacklevel`, that of `Policy.act`'s caller."""
         if status == BROKEN:
             raise self.chooser.nan_error()
         warnings.warn(
             f"{self._policy.name} has acted past its episode's {self._policy.task.horizon} steps, and may be carrying "
             "its beliefs into a new problem. Call reset() between episodes, or drive it with ee_agents.play.",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
         return OVERRUN - status
 
