@@ -129,11 +129,14 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         if name in self._reserved and name in attributes:
             if not (is_number(value) and value == attributes[name]):
                 raise AttributeError(f"{self.name}'s {name} is the base class's, and cannot be set")
-        elif self._arguments is None or name[0] == "_":
+        elif "_arguments" not in attributes or name[0] == "_":
             super().__setattr__(name, value)
         else:
             with self._one_at_a_time:
-                self._change(name, value, self._arguments)
+                if self._arguments is None:  # this thread is in `apply_parameters`
+                    super().__setattr__(name, value)
+                else:
+                    self._change(name, value, self._arguments)
 
     def _change(self, name: str, value: object, arguments: dict[str, object]) -> None:
         kind, present = type(self), vars(self).get(name)

@@ -47,6 +47,9 @@ class Policy(Agent):
     counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`
     fusable: ClassVar[bool] = True  # False if `__init__` depends on more than the task and its keywords, such as luck
     _reserved = (*Agent._reserved, "n_features", "tile", "order", "_opening")
+    # The driver, where `act` and `update` are each one compiled call, which costs less than taking the lock. It is read
+    # without the lock, so it is not `pinned`: a read of that would add an attribute while another thread lists them.
+    _shortcut: Driver | None = None
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__(name)
@@ -157,8 +160,9 @@ class Policy(Agent):
             return self._driver.probabilities(obs, self.check_mask(mask)).reshape(*self.task.shape, -1)
 
     def state(self) -> dict[str, np.ndarray]:
-        self._driver  # noqa: B018  # which begins the first episode
-        return super().state()
+        with self._one_at_a_time:
+            self._driver  # noqa: B018  # which begins the first episode
+            return super().state()
 
     def _check_fit(self, loaded: Self, path: storage.PathLike) -> None:
         if loaded.n_features != self.n_features:
@@ -180,7 +184,9 @@ class Policy(Agent):
             vars(self)["_shortcut"] = driver
         return driver
 
-    @pinned
-    def _shortcut(self) -> Driver | None:
-        """The driver, where `act` and `update` are each one compiled call, which costs less than taking the lock."""
-        return None
+    def _unpin(self) -> None:
+        vars(self).pop("_shortcut", None)
+        super()._unpin()
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_shortcut": None}

@@ -4,7 +4,7 @@ import copy
 import multiprocessing
 import pickle
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import gymnasium as gym
 import joblib
@@ -256,6 +256,27 @@ def test_threads_keep_their_own_features(in_threads):
 
     in_threads(work)
     np.testing.assert_allclose(agent.weights.reshape(4, 4), np.eye(4) * 2000 / 2001)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [UCB.act, UCB.state, lambda agent: agent.update(None, 0, 1.0), lambda agent: setattr(agent, "c", 3)],
+    ids=["act", "state", "update", "change"],
+)
+def test_during_a_change_another_thread_waits_and_sets_nothing(call):
+    calls = []
+
+    class Interrupted(UCB):
+        def apply_parameters(self):
+            if self.c == 5 and not calls:
+                before = set(vars(self))
+                calls.append(None)
+                calls[0] = pool.submit(call, self)
+                assert wait(calls, 0.1).not_done and set(vars(self)) == before
+
+    with ThreadPoolExecutor(1) as pool:
+        Interrupted(2, 0).c = 5
+        calls[0].result()
 
 
 def test_a_save_among_updates_is_of_one_moment(in_threads, tmp_path):
