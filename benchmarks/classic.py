@@ -1,7 +1,7 @@
 """The seven classic policies on the default problem: the regret table and the README's figure."""
 
 from ee_bench import compare
-from ee_bench.report.table import plus_minus
+from ee_bench.report.intervals import plus_minus
 from reporting import FIGURES, print_table
 
 if __name__ == "__main__":

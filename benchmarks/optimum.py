@@ -3,7 +3,7 @@
 import numpy as np
 
 from ee_bench import compare
-from ee_bench.report.table import plus_minus
+from ee_bench.report.intervals import plus_minus
 from reporting import print_table
 
 POLICIES = ["gittins", "thompson", "greedy"]

@@ -22,8 +22,7 @@ from matplotlib.figure import Figure
 
 from ee_bench import compare
 from ee_bench.report.figure import save_figure, style
-from ee_bench.report.intervals import mean_and_half_width
-from ee_bench.report.table import plus_minus
+from ee_bench.report.intervals import mean_and_half_width, plus_minus
 from ee_bench.training import Trained, train
 from ee_gym.sb3 import make_vec_env
 from reporting import FIGURES, print_table

@@ -8,7 +8,7 @@ import numpy as np
 from ee_gym import storage
 from ee_gym.task import Task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Agents' files of format 1, which held every public array under its attribute's name, as format 2."""
+"""Agents' files of each earlier format, as the next. Format 1 held every public array under its attribute's name."""
 
 import math
 from dataclasses import replace
@@ -31,6 +31,7 @@ _RENAMED = {  # for each of our classes that an agent descends from, the old nam
     "Auto": {"episodes": "clock.episodes", "acts": "clock.acts", "updates": "clock.updates", "noise": "auto.noise"},
     "SB3Agent": {"episodes": "clock.episodes", "acts": "clock.acts"},
 }
+_AUTOS_RULES = {"informed", "stir", "stir_until", "debias_every", "debias_until"}
 _NEVER_READ = {"window", "prior_sd", "noise", "reward"}  # set on a live agent, these did nothing
 
 
@@ -61,6 +62,18 @@ def from_version_1(saved: SavedAgent, kind: type) -> SavedAgent:
     if "SB3Agent" in lineage:
         _rl(saved)
     return saved
+
+
+def from_version_2(saved: SavedAgent) -> SavedAgent:
+    """`auto` held each recipe's effect as a distance from a prior, which moved from early to late over 60% of a run."""
+    if "auto.early" not in saved.arrays:
+        return saved
+    arrays = dict(saved.arrays)
+    early, late = arrays.pop("auto.early"), arrays.pop("auto.late")
+    progress = np.minimum(arrays["clock.acts"] / (saved.task.horizon or np.inf) / 0.6, 1)
+    arrays["auto.mean"] = arrays["auto.mean"] + np.pad(early + (late - early) * progress, ((0, 1), (0, 0)))
+    parameters = {name: value for name, value in saved.parameters.items() if name not in _AUTOS_RULES}
+    return replace(saved, parameters=parameters, arrays=arrays)
 
 
 def _were_unseeded(seeds: np.ndarray) -> np.ndarray:
@@ -106,11 +119,8 @@ def _auto(saved: SavedAgent) -> None:
     arrays, lanes = saved.arrays, saved.task.copies or 1
     for name, new in (("mean", "mean"), ("covariance", "covariance"), ("diet", "mix")):
         arrays[f"auto.{new}"] = np.moveaxis(arrays[name], 0, -1)
-    for name, new in (("early", "early"), ("late", "late"), ("spread", "spread"), ("stirs", "debiases")):
-        arrays[f"auto.{new}"] = arrays[name][:, None].repeat(lanes, 1)
-    for name, new in (("stir", "debias_every"), ("stir_until", "debias_until")):
-        if name in saved.parameters:
-            saved.parameters[new] = saved.parameters.pop(name)
+    for name in ("early", "late"):
+        arrays[f"auto.{name}"] = arrays[name][:, None].repeat(lanes, 1)
 
 
 def _rl(saved: SavedAgent) -> None:

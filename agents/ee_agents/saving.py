@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ee_agents import migrations
-from ee_agents.file_format import FORMAT_VERSION, SavedAgent
+from ee_agents.file_format import SavedAgent
 from ee_agents.parameters import Parameter, like
 from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.structs import is_number
@@ -38,9 +38,11 @@ def rebuild(kind: type[A], saved: SavedAgent, source: str) -> A:
     """The agent of class `kind` that `saved`, read from `source`, holds."""
     if saved.name != kind.name:
         raise ValueError(f"{source} holds the agent {saved.name!r}, not {kind.name!r}")
-    older = saved.version < FORMAT_VERSION
+    older = saved.version == 1
     if older:
         saved = migrations.from_version_1(saved, kind)
+    if saved.version <= 2:
+        saved = migrations.from_version_2(saved)
     seeds = saved.arrays["clock.seeds"]
     agent = kind(saved.task, int(seeds[0]) if saved.task.copies is None else seeds, **saved.parameters)
     attributes = vars(agent)

@@ -115,7 +115,7 @@ def train(
     """
     checks.choice("algorithm", algorithm, algorithms.ALGORITHMS)
     seed = checks.integer("seed", seed, 0, 2**31 - 1)
-    experiment = Experiment(env, options)
+    experiment = Experiment(env, options, one_split=True)
     if isinstance(experiment.suite, RetrievalSuite) and options.get("log") is not None:
         if options.get("regret"):
             raise ValueError("a log's regret is measured on its test clicks, which a policy must not be trained on")
@@ -251,18 +251,14 @@ class _Staggered(_Copies):
 class _Paired(_Copies):
     """Training runs that meet the same worlds and luck, each paid by how much more it gains than the others.
 
-    Worlds differ far more than recipes do. A gain is in held-out quality, or without regret is the reward.
+    Worlds differ far more than recipes do. A gain is the reward: regret is only drawn on the learning curve.
     """
-
-    before: Floats | float = 1.0
 
     def seed(self, seed: int | None = None) -> list[int | None]:
         self._seeds = [seed] * self.num_envs
         return self._seeds
 
     def teach(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
-        if self.regret is not None:
-            rewards, self.before = self.before - self.regret, np.where(dones, 1.0, self.regret)
         return (rewards - rewards.mean() * (self.num_envs > 1)).astype(np.float32)
 
 

@@ -48,6 +48,14 @@ def aligned_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> np.
     return buffer[start : start + size].view(dtype).reshape(rows, padded(columns))
 
 
+def address(
+    context: BaseContext, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, index: Operands
+) -> ir.Value:
+    """That of `array[index]`."""
+    fields = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, kind, fields, index, wraparound=False)
+
+
 def _address(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Operands) -> ir.Value:
     """That of the vector at `array[index]`, the first two arguments."""
     array_type, index_type = signature.args[:2]
@@ -56,9 +64,14 @@ def _address(context: BaseContext, builder: ir.IRBuilder, signature: Signature, 
     else:
         parts = [(args[1], index_type)]
     index = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
-    array = context.make_array(array_type)(context, builder, args[0])
-    first = cgutils.get_item_pointer(context, builder, array_type, array, index, wraparound=False)
+    first = address(context, builder, array_type, args[0], index)
     return builder.bitcast(first, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+def spread(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    """A vector of copies of `number`."""
+    empty = ir.Constant(ir.VectorType(number.type, WIDTH), None)
+    return _shuffle(builder, builder.insert_element(empty, number, _I32(0)), [0] * WIDTH)
 
 
 def _larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
@@ -111,12 +124,7 @@ def prefetch(_: object, array: types.Array, index: types.Type) -> Typed:
 def splat(_: object, number: types.Number) -> Typed:
     """A vector of copies of `number`. A real number gives float32."""
     element = types.float32 if isinstance(number, types.Float) else number
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Operands) -> ir.Value:
-        empty = ir.Constant(context.get_value_type(signature.return_type), None)
-        return _shuffle(builder, builder.insert_element(empty, args[0], _I32(0)), [0] * WIDTH)
-
-    return Vector(element)(element), emit
+    return _operation(Vector(element)(element), spread)
 
 
 @intrinsic

@@ -72,6 +72,7 @@ class IdIndex:
     """Finds values among known ids. An id that is not there exactly matches itself with or without a ".0"."""
 
     def __init__(self, ids: Sequence[str]) -> None:
+        self._ids = ids
         self._exact = {name: code for code, name in enumerate(ids)}
 
     @cached_property
@@ -82,6 +83,13 @@ class IdIndex:
         """Each value's position among the ids."""
         names = ((cell_text(value) or "").strip() for value in values)
         return np.array([self._code(name, unknown) for name in names], np.int32)
+
+    def extended(self, others: np.ndarray) -> tuple[np.ndarray, NDArray[np.int32]]:
+        """The ids followed by those of the distinct `others` that are new, and the position of each of `others`."""
+        codes = self.codes(others)
+        new = codes < 0
+        codes[new] = len(self._ids) + np.arange(new.sum())
+        return np.concatenate([np.array(self._ids, object), others[new]]), codes
 
     def _code(self, name: str, unknown: int) -> int:
         if name in self._exact:

@@ -1,6 +1,6 @@
 """A log split into training, validation and test, ready to be shared by any number of runs."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -8,31 +8,34 @@ import numpy as np
 from ee_gym import checks
 from ee_gym.logs import ClickLog, read_log
 from ee_gym.logs.header import Columns
-from ee_gym.retrieval.metrics import MAX_USERS, HeldOut, Ranks
-from ee_gym.retrieval.samples import TrainingRows
-from ee_gym.retrieval.split import hold_out, under_ids, without_unused_ids
+from ee_gym.logs.ids import IdIndex
+from ee_gym.retrieval.metrics import HeldOut, Ranks
+from ee_gym.retrieval.samples import TrainingRows, impressions
+from ee_gym.retrieval.split import as_test_clicks, hold_out, under_ids, with_usable_times, without_unused_ids
 from ee_gym.retrieval.world import Truth, World
 
 VALIDATION_SHARE = TEST_SHARE = 0.1
+MAX_USERS = 2048  # that a model is judged on
 VALIDATION_RIVALS, TEST_RIVALS = 1024, 4096
 WORLD_TEST_USERS = 256  # expected revenue has no sampling noise of its own, so fewer users suffice
 CACHED_IMPRESSIONS = 500_000
+LATEST_DROPPED = 0.1  # the most that an episode's own split leaves off the end of a log with times
 
 
 class Dataset:
     """Read-only and picklable. Only `rows` reaches training, and only `validation` reaches the reward."""
 
     def __init__(
-        self, log: ClickLog, test: ClickLog, validation_share: float, seed: int, truth: Truth | None = None
+        self, log: ClickLog, test: ClickLog, test_impressions: np.ndarray | None, seed: int, truth: Truth | None = None
     ) -> None:
         self.user_ids, self.item_ids, self.truth = log.user_ids, log.item_ids, truth
-        self.has_bids = test.bid is not None
         self.notes: tuple[str, ...] = ()
-        training, validation = hold_out(log, validation_share, seed)
-        self.rows = TrainingRows(training)
-        held = HeldOut(validation, self.rows.clicks)
-        self.validation = Ranks(held, self.rows.clicks, VALIDATION_RIVALS) if len(held) else None
-        self.test = HeldOut(test, self.rows.clicks, WORLD_TEST_USERS if truth else MAX_USERS)
+        self.source: Source | None = None  # kept where each episode has a split of its own
+        training, validation = hold_out(log, VALIDATION_SHARE, seed)
+        rows = self.rows = TrainingRows(training)
+        held = HeldOut(validation, rows.clicks, MAX_USERS, rows.impressions, seed)
+        self.validation = Ranks(held, VALIDATION_RIVALS) if len(held) else None
+        self.test = HeldOut(test, rows.clicks, WORLD_TEST_USERS if truth else MAX_USERS, test_impressions, seed)
         self._ideals: dict[int, float] = {}
 
     def __repr__(self) -> str:
@@ -44,7 +47,7 @@ class Dataset:
 
     @cached_property
     def test_ranks(self) -> Ranks:
-        return Ranks(self.test, self.rows.clicks, TEST_RIVALS)
+        return Ranks(self.test, TEST_RIVALS)
 
     def quality(self, top: np.ndarray) -> float:
         """The held-out quality, from 0 to 1, of the top items of `test.users`."""
@@ -56,61 +59,55 @@ class Dataset:
         return min(1.0, float(self.truth.revenue(self.test.users, top).sum(dtype=float) / self._ideals[k]))
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A log, and any test clicks that came with it, under the same ids."""
+
+    log: ClickLog
+    test: ClickLog | None = None
+    test_impressions: np.ndarray | None = None
+
+    def split(self, seed: int, dropped: float = 0) -> Dataset:
+        """A log with times first loses this share of its latest clicks, as no seed would change its split."""
+        log = self.log
+        if log.time is not None:
+            log = hold_out(log, dropped, seed)[0]
+        if self.test is not None:
+            return Dataset(log, self.test, self.test_impressions, seed + 1)
+        rest, test = hold_out(log, TEST_SHARE, seed)
+        if len(test.users):
+            rest = without_unused_ids(rest)
+            test = under_ids(test, rest.user_ids, rest.item_ids)
+        return Dataset(rest, test, impressions(rest), seed + 1)
+
+    def episode(self, seed: int, episode: int) -> Dataset:
+        """An episode's own split."""
+        rng = np.random.default_rng(np.random.SeedSequence((seed, episode), spawn_key=(2,)))
+        return self.split(int(rng.integers(2**62)), LATEST_DROPPED * rng.random())
+
+
 def load_dataset(
     log: object,
     columns: Columns = None,
     time_format: str | None = None,
     test_log: object = None,
-    split_seed: int = 0,
-    test_share: float = TEST_SHARE,
+    split_seed: int | None = 0,
     encoding: str | None = None,
 ) -> Dataset:
     """Read and split a log. The test clicks are those of `test_log` if there is one."""
-    split_seed = checks.integer("split_seed", split_seed, 0)
-    whole = read_log(log, columns, time_format, encoding=encoding)
-    notes = reading_notes(whole)
-    if whole.time is not None and len(np.unique(whole.time[whole.clicked])) < 3:
-        notes.append("The clicks have fewer than three distinct times, so a random share is held out.")
-        whole = replace(whole, time=None)
-    if test_log is None:
-        rest, test = hold_out(whole, test_share, split_seed)
-        if len(test.users):
-            rest = without_unused_ids(rest)
-            test = under_ids(test, rest)
-    else:
+    seed = 0 if split_seed is None else checks.integer("split_seed", split_seed, 0)
+    whole = with_usable_times(read_log(log, columns, time_format, encoding=encoding))
+    source, notes = Source(whole), whole.notes
+    if test_log is not None:
         rest, given = without_unused_ids(whole), read_log(test_log, columns, time_format, encoding=encoding)
-        test = under_ids(given, rest)
-        notes += [f"Test log: {note}" for note in given.notes if note not in notes]
-        notes += _check_overlap(given, test, rest)
-    dataset = Dataset(rest, test, VALIDATION_SHARE, split_seed + 1)
-    dataset.notes = tuple(notes)
+        test, shown = as_test_clicks(given, rest.user_ids, rest.item_ids), impressions(given)
+        if shown is not None:
+            shown = np.append(shown, 0)[IdIndex(given.item_ids.tolist()).codes(rest.item_ids)]
+        source = Source(rest, test, shown)
+        notes += tuple(note for note in test.notes if note.removeprefix("Test log: ") not in notes)
+    dataset = source.split(seed)
+    dataset.notes, dataset.source = notes, source if split_seed is None else None
     return dataset
-
-
-def reading_notes(log: ClickLog) -> list[str]:
-    """What of the source does not reach training."""
-    if log.weight is None or np.ptp(log.weight) == 0:
-        return list(log.notes)
-    return [*log.notes, "Training counts each clicked pair once, whatever its weight."]
-
-
-def _check_overlap(given: ClickLog, test: ClickLog, training: ClickLog) -> list[str]:
-    """A note on the test clicks that no model could find. If that is all of them, the logs do not belong together."""
-    clicks, findable = np.count_nonzero(given.clicked), np.count_nonzero(test.items < len(training.item_ids))
-    if not findable:
-        side, tested, trained = "user", given.user_ids, training.user_ids
-        if len(test.users):
-            side, tested, trained = "item", given.item_ids, training.item_ids
-        raise ValueError(
-            f"the test log's clicks share no {side} with the training log, so recall would be 0: its {side} ids are "
-            f"like {tested[:3].tolist()}, and the training log's like {trained[:3].tolist()}"
-        )
-    if findable == clicks:
-        return []
-    return [
-        f"Of {clicks:,} test clicks, {clicks - len(test.users):,} are by unknown users and are left out, and "
-        f"{len(test.users) - findable:,} are on unknown items and count as misses."
-    ]
 
 
 def world_dataset(world: World, seed: int, episode: int) -> Dataset:
@@ -120,7 +117,7 @@ def world_dataset(world: World, seed: int, episode: int) -> Dataset:
 
 def _new_world(world: World, seed: int, episode: int) -> Dataset:
     log, truth = world.generate((seed, episode))
-    return Dataset(*hold_out(log, TEST_SHARE, 0), VALIDATION_SHARE, 0, truth)
+    return Dataset(*hold_out(log, TEST_SHARE, 0), None, 0, truth)
 
 
 _recent_world = lru_cache(maxsize=24)(_new_world)

@@ -3,7 +3,6 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
@@ -17,7 +16,7 @@ from ee_gym.retrieval.episode import GLOBAL_FEATURES, RECIPE_FEATURES, Episode
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe, parse_recipes
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import check_size
-from ee_gym.retrieval.trainer import Training
+from ee_gym.retrieval.training import Training
 from ee_gym.retrieval.world import World
 from ee_gym.task import Task
 
@@ -36,10 +35,10 @@ class NegativeSamplingEnv(SeededEnv):
     gain. Then three for each recipe: its share of the horizon so far, its recent gain, and how lately it was used (1
     for the last step, falling by a fifth with each other). Gains appear as tanh(gain x horizon).
 
-    Reward: the gain in a smooth recall of the validation clicks, weighted by bid.
+    Reward: the gain in a smooth recall of the validation clicks, weighted by bid and corrected for impressions.
 
-    Info: "regret" is 1 minus the held-out quality: on a log, recall at `k` of the test clicks, weighted by bid; in a
-    world, the expected revenue of the top `k` as a share of the ideal. The last step adds "metrics".
+    Info: "regret" is 1 minus the held-out quality: on a log, recall at `k` of the test clicks, weighted likewise;
+    in a world, the expected revenue of the top `k` as a share of the ideal. The last step adds "metrics".
 
     Args:
         log: any source that `read_log` takes. Without one, each reset generates a world.
@@ -47,7 +46,7 @@ class NegativeSamplingEnv(SeededEnv):
         time_format: a strptime format, for dates that are ambiguous or unusual.
         encoding: that of text files which are not UTF-8.
         test_log: test clicks of your own, in place of a tenth of the log's.
-        split_seed: seeds the split of a log without times.
+        split_seed: seeds the split of a log without times. With None, each episode has its own split of any log.
         recipes: names such as "piecewise+nce", or `Recipe`s. By default, all that the log supports.
         horizon: steps in an episode. By default 100, or up to 1,000 if the log needs them for its epochs.
         dim, epochs, learning_rate, weight_decay, k: the model's size, its training, and the length of a ranking.
@@ -63,7 +62,7 @@ class NegativeSamplingEnv(SeededEnv):
         columns: Columns = None,
         time_format: str | None = None,
         test_log: object = None,
-        split_seed: int = 0,
+        split_seed: int | None = 0,
         recipes: Sequence[str | Recipe] | str | None = None,
         horizon: int | None = None,
         dim: int = Training.dim,
@@ -80,7 +79,7 @@ class NegativeSamplingEnv(SeededEnv):
         encoding: str | None = None,
     ) -> None:
         self.render_mode, self.regret = render_mode, bool(regret)
-        self.training = Training(dim, epochs, learning_rate, weight_decay, k)
+        self.training = Training(dim, epochs, learning_rate, weight_decay, k, context=0)
         self.world = World(n_users, n_items, n_impressions, click_rate)
         wanted = parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
         horizon = None if horizon is None else checks.integer("horizon", horizon, 1, MAX_HORIZON)
@@ -118,9 +117,9 @@ class NegativeSamplingEnv(SeededEnv):
             has_best_arm=False,
             notes=notes,
             details={
-                "recipes": [asdict(recipe) for recipe in self.methods],
-                "has_impressions": rows is None or rows.has_impressions,
                 "global_features": len(GLOBAL_FEATURES),
+                "corrected": rows is None or rows.impressions is not None,
+                "has_bids": self.data is None or self.data.test.has_bids,
             },
         )
         self.action_space = self.task.action_space
@@ -132,8 +131,8 @@ class NegativeSamplingEnv(SeededEnv):
     def prepare(cls, options: dict[str, Any]) -> dict[str, Any]:
         """`options` with the log read, split and indexed once, for any number of environments to share."""
         rest = {name: value for name, value in options.items() if name not in READING}
-        reading = {name: options[name] for name in READING if options.get(name) is not None}
-        reading = {name: value for name, value in reading.items() if not (name == "split_seed" and value == 0)}
+        usual = dict.fromkeys(READING) | {"split_seed": 0}
+        reading = {name: options[name] for name in READING if name in options and not _same(options[name], usual[name])}
         log = options.get("log")
         if log is None or isinstance(log, Dataset):
             if reading:
@@ -146,9 +145,15 @@ class NegativeSamplingEnv(SeededEnv):
 
     def start(self, seed: int, episode: int) -> Episode:
         """A seed's `episode`-th run, apart from this environment's own."""
-        data = self.data or world_dataset(self.world, seed, episode)
+        data = self._split(self.data, seed, episode) if self.data else world_dataset(self.world, seed, episode)
         rng = np.random.default_rng(np.random.SeedSequence((seed, episode), spawn_key=(1,)))
         return Episode(data, self.methods, self.training, self.horizon, rng, self.regret)
+
+    def _split(self, first: Dataset, seed: int, episode: int) -> Dataset:
+        """The episode's own split, if it has one. In a tiny log that may lack what the first has."""
+        own = first.source.episode(seed, episode) if first.source else first
+        usable = own.validation and len(own.test) and not any(map(own.rows.obstacle, self.methods))
+        return own if usable else first
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         seed, number = self._next_episode(seed)
@@ -171,6 +176,10 @@ class NegativeSamplingEnv(SeededEnv):
 
     def render(self) -> None:
         """There is nothing to draw; `ee-gym compare` plots a run."""
+
+
+def _same(value: object, usual: object) -> bool:
+    return value is None if usual is None else value == usual
 
 
 def supported(recipes: tuple[Recipe, ...], rows: TrainingRows) -> tuple[tuple[Recipe, ...], tuple[str, ...]]:

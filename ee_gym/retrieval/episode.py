@@ -6,10 +6,12 @@ import numpy as np
 
 from ee_gym.env import Info
 from ee_gym.retrieval.dataset import Dataset
+from ee_gym.retrieval.finishing import Finish, Terms, tune
 from ee_gym.retrieval.ranking import top_items
 from ee_gym.retrieval.recipes import Recipe
 from ee_gym.retrieval.towers import scores
-from ee_gym.retrieval.trainer import Trainer, Training
+from ee_gym.retrieval.trainer import Trainer
+from ee_gym.retrieval.training import Training
 
 GLOBAL_FEATURES = ("progress", "loss", "validation score", "last gain")
 RECIPE_FEATURES = ("use", "recent gain", "recency")
@@ -33,6 +35,7 @@ class Episode:
         self.data, self.validation, self.recipes = data, data.validation, recipes
         self.training, self.horizon, self.regret = training, horizon, regret
         self.trainer = Trainer(data.rows, training, rng)
+        self._block = training.block(len(data.rows.positives), horizon)
         self.steps, self.quality = 0, 0.0
         self.score = self.validation.smooth_recall(self.trainer.towers, training.k)
         self._test_every = math.ceil(len(data.test.users) * data.rows.n_items / TEST_SCORES)
@@ -49,7 +52,7 @@ class Episode:
 
     def step(self, action: int) -> tuple[float, Info]:
         """Train one block. Returns the gain in the validation score, and the info."""
-        loss = self.trainer.step(self.recipes[action], self.steps, self.horizon)
+        loss = self.trainer.step(self.recipes[action], self._block, 1 - self.steps / self.horizon)
         score = self.validation.smooth_recall(self.trainer.towers, self.training.k)
         gain, self.score = score - self.score, score
         self.steps += 1
@@ -74,7 +77,7 @@ class Episode:
 
     def _rank_test_users(self) -> np.ndarray:
         towers, users = self.trainer.towers, self.data.test.users
-        floors = np.full(len(users), -np.inf, np.float32)
+        floors = None
         if self._top is not None:  # the new top items score at least what the last ones do now, give or take rounding
             floors = scores(towers, users, self._top).min(axis=1)
             floors -= 1e-3 * (1 + np.abs(floors))
@@ -85,9 +88,20 @@ class Episode:
         data, top = self.data, self._top
         if top is None:
             return {}
-        metrics = {"quality": self.quality, **data.test.metrics(top), "auc": data.test_ranks.auc(self.trainer.towers)}
-        if not data.has_bids:
-            del metrics["cost_recall"]
+        measured = data.test.metrics(top)
+        del measured["coverage"]
+        metrics = {"quality": self.quality, "click_recall": measured.pop("recall"), **measured}
+        metrics["auc"] = data.test_ranks.auc(self.trainer.towers)
         if data.truth is not None:
-            metrics["cpm"] = 1000 * float(data.truth.revenue(data.test.users, top)[top >= 0].mean(dtype=float))
-        return metrics
+            return metrics | {"cpm": 1000 * float(data.truth.revenue(data.test.users, top)[top >= 0].mean(dtype=float))}
+        popular = data.test.popular_items(self.training.k)
+        return metrics | {
+            "finished_quality": data.quality(self._finished_top()),
+            "popular_quality": data.quality(popular),
+        }
+
+    def _finished_top(self) -> np.ndarray:
+        """The test users' top items once the model is finished as `fit` would, which can change the best recipe."""
+        towers, rows, held, k = self.trainer.towers, self.data.rows, self.validation.held, self.training.k
+        finish, _ = tune(Terms(towers, rows, held.users), held, Finish(), k)
+        return Terms(towers, rows, self.data.test.users).top(finish, k)

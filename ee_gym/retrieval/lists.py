@@ -1,6 +1,6 @@
 """A list of items for each user, in memory that grows with the entries and never with users x items."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,21 +9,41 @@ from ee_gym.kernels.casts import int64, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import Int
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 NONE = -1  # in place of an item, where there is none to give
 
 
 class UserItems(NamedTuple):
-    """User u's items are `items[starts[u] : starts[u + 1]]`, in order.
-
-    The same slice of `sketch` is a bitmap of the catalogue, squeezed if it must be into 64 bits for each entry. It
-    answers most questions of membership without a search.
-    """
+    """User u's items are `items[starts[u] : starts[u + 1]]`, in order."""
 
     starts: np.ndarray
     items: np.ndarray
-    sketch: np.ndarray
     n_items: int
-    squeeze: float
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def users(self) -> np.ndarray:
+        """The user of each entry of `items`."""
+        return np.arange(len(self.starts) - 1, dtype=np.int32).repeat(self.sizes)
+
+    def of(self, users: np.ndarray) -> "UserItems":
+        """The lists of these users, in their order."""
+        sizes = self.starts[users + 1] - self.starts[users]
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        entries = np.arange(starts[-1]) + (self.starts[users] - starts[:-1]).repeat(sizes)
+        return UserItems(starts, self.items[entries], self.n_items)
+
+    def matrix(self, values: np.ndarray | None = None) -> "csr_array":
+        """Users by items, with ones or `values` as the entries."""
+        from scipy.sparse import csr_array
+
+        values = np.ones(len(self.items), np.float32) if values is None else values
+        return csr_array((values, self.items, self.starts.astype(np.int32)), (len(self.starts) - 1, self.n_items))
 
 
 def user_items(users: ArrayLike, items: ArrayLike, n_users: int, n_items: int) -> UserItems:
@@ -33,9 +53,7 @@ def user_items(users: ArrayLike, items: ArrayLike, n_users: int, n_items: int) -
         raise ValueError(f"got {len(users)} users and {len(items)} items")
     starts = np.concatenate([[0], np.cumsum(np.bincount(users, minlength=n_users))])
     ordered = (np.sort(pair_keys(users, items)) & 0xFFFFFFFF).astype(np.int32)
-    lists = UserItems(starts, ordered, np.zeros(len(ordered) + 1, np.int64), int(n_items), 64 / n_items)
-    _fill_sketch(lists)
-    return lists
+    return UserItems(starts, ordered, int(n_items))
 
 
 def codes(name: str, values: ArrayLike, size: int) -> np.ndarray:
@@ -63,11 +81,6 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _bit(lists: UserItems, start: Int, size: Int, item: Int) -> Int:
-    return start * 64 + int64((item + 0.5) * (lists.squeeze * size))
-
-
-@kernel
 def position(items: np.ndarray, start: Int, stop: Int, item: Int) -> Int:
     """The first place in the ordered `items[start:stop]` that holds `item` or more."""
     while start < stop:
@@ -84,29 +97,9 @@ def span(lists: UserItems, user: Int) -> tuple[Int, Int]:
 
 
 @kernel
-def may_have(lists: UserItems, own: tuple[Int, Int], item: Int) -> Int:
-    """0 if the item is surely not in the list with this span, and otherwise 1. It takes no branch."""
-    start, stop = own
-    bit = _bit(lists, start, stop - start, item)
-    return lists.sketch[np.uint64(bit >> 6)] >> (bit & 63) & (stop > start)
-
-
-@kernel
-def confirm(lists: UserItems, user: Int, item: Int) -> bool:
-    """Whether an item that the user may have is in their list."""
+def holds(lists: UserItems, user: Int, item: Int) -> bool:
     start, stop = span(lists, user)
-    if (stop - start) * 63 >= lists.n_items:  # no two items share a bit
-        return True
-    return lists.items[position(lists.items, start, stop - 1, item)] == item
-
-
-@compiled
-def _fill_sketch(lists: UserItems) -> None:
-    for user in range(len(lists.starts) - 1):
-        start, stop = span(lists, user)
-        for entry in range(start, stop):
-            bit = _bit(lists, start, stop - start, lists.items[entry])
-            lists.sketch[bit >> 6] |= 1 << (bit & 63)
+    return stop > start and lists.items[position(lists.items, start, stop - 1, item)] == item
 
 
 @compiled
@@ -114,6 +107,5 @@ def contains(lists: UserItems, users: np.ndarray, items: np.ndarray) -> np.ndarr
     """Whether each user's list holds the item beside them."""
     found = np.empty(len(users), np.bool_)
     for row in range(len(users)):
-        user, item = users[row], items[row]
-        found[row] = item >= 0 and may_have(lists, span(lists, user), item) and confirm(lists, user, item)
+        found[row] = holds(lists, users[row], items[row])
     return found

@@ -1,109 +1,127 @@
 """Rank the catalogue for many users: their top K, and how far down given items come. Nothing is users x items."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ee_gym.compiler.vector import WIDTH, load, splat, store
-from ee_gym.kernels.casts import float32
+from ee_gym.compiler.products import ROWS, multiply
+from ee_gym.compiler.vector import WIDTH, aligned_zeros, equal_bits, larger, load, lowest_bit, splat, store
+from ee_gym.kernels.casts import float32, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, ZERO, Int, Real
 from ee_gym.retrieval.lists import NONE, UserItems, position
 from ee_gym.retrieval.towers import Towers, score
+from ee_gym.threads import ONE_THREAD, Threads
 
 PANEL = 1024  # items scored at a time, which stay in cache while every user passes
+_FEWEST_USERS = 256  # for a thread of their own, since each thread lays out every panel
 
 
-@kernel
-def _fill_panel(towers: Towers, items: np.ndarray, panel: np.ndarray) -> None:
-    """Lay out the items' embeddings, then their biases, in groups of WIDTH items with one row for each dimension."""
+class _Room(NamedTuple):
+    panel: np.ndarray  # the items' embeddings, in groups of WIDTH items with one row for each dimension
+    bias: np.ndarray  # minus infinity past the panel's last item
+    users: np.ndarray  # ROWS embeddings
+    scores: np.ndarray  # theirs, for the panel
+
+
+def _room(towers: Towers) -> _Room:
     dim = towers.items.shape[1]
-    for place in range(PANEL):
-        top, lane = place // WIDTH * (dim + 1), place % WIDTH
-        item = items[min(place, len(items) - 1)]
-        for column in range(dim):
-            panel[top + column, lane] = towers.items[item, column]
-        panel[top + dim, lane] = towers.bias[item]
+    panel, bias = aligned_zeros(PANEL // WIDTH * dim, WIDTH), aligned_zeros(1, PANEL)[0]
+    return _Room(panel, bias, aligned_zeros(ROWS, dim), aligned_zeros(ROWS, PANEL + WIDTH))
 
 
 @kernel
-def _score_two(towers: Towers, one: Int, other: Int, panel: np.ndarray, size: Int, out: np.ndarray) -> None:
-    """Two users' scores for the panel's first `size` items. Two at once halves the loads."""
-    dim = towers.users.shape[1]
-    for place in range(0, size, WIDTH):
-        top = place // WIDTH * (dim + 1)
-        first = second = load(panel, (top + dim, 0))
+def _fill_panel(towers: Towers, items: np.ndarray, room: _Room) -> None:
+    dim = towers.items.shape[1]
+    for place in range(len(items)):
+        top, lane, item = place // WIDTH * dim, place % WIDTH, uint32(items[place])
         for column in range(dim):
-            vector = load(panel, (top + column, 0))
-            first = first + vector * splat(towers.users[np.uint32(one), column])
-            second = second + vector * splat(towers.users[np.uint32(other), column])
-        store(out, (0, place), first)
-        store(out, (1, place), second)
-
-
-@kernel
-def _buffers(towers: Towers) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty((PANEL // WIDTH * (towers.items.shape[1] + 1), WIDTH), np.float32), np.empty((2, PANEL), np.float32)
+            room.panel[top + column, lane] = towers.items[item, column]
+        room.bias[place] = towers.bias[item]
+    for place in range(len(items), PANEL):
+        room.bias[place] = -INF
 
 
 @kernel
 def _scan(
-    towers: Towers,
-    users: np.ndarray,
-    row: Int,
-    hidden: UserItems,
-    owner: Int,
-    span: tuple[Int, Int],
-    panel: np.ndarray,
-    out: np.ndarray,
-) -> np.ndarray:
-    """The scores of `users[row]` for the panel, at minus infinity where `owner`'s list hides one. Rows go in order."""
-    first, last = span
-    if row % 2 == 0:
-        _score_two(towers, users[row], users[min(row + 1, len(users) - 1)], panel, last - first, out)
-    values, stop = out[row % 2], hidden.starts[owner + 1]
+    towers: Towers, users: np.ndarray, row: Int, hidden: UserItems, owner: Int, span: tuple[Int, Int], room: _Room
+) -> None:
+    """Fill `room.scores[row % ROWS]`, with minus infinity where `owner`'s list hides an item. Rows go in order."""
+    (first, last), dim = span, towers.users.shape[1]
+    if row % ROWS == 0:
+        for other in range(min(ROWS, len(users) - row)):
+            for column in range(0, dim, WIDTH):
+                store(room.users, (other, column), load(towers.users, (users[row + other], column)))
+        for place in range(0, last - first, WIDTH):
+            for other in range(ROWS):
+                store(room.scores, (other, place), load(room.bias, place))
+            multiply(room.users, room.panel[place // WIDTH * dim :], room.scores[:, place:], True)
+    values, stop = room.scores[row % ROWS], hidden.starts[owner + 1]
     entry = position(hidden.items, hidden.starts[owner], stop, first)
     while entry < stop and hidden.items[entry] < last:
         values[hidden.items[entry] - first] = -INF
         entry += 1
-    return values
 
 
-@compiled
-def top_items(towers: Towers, users: np.ndarray, hidden: UserItems, k: int, floors: np.ndarray) -> np.ndarray:
+def top_items(
+    towers: Towers,
+    users: np.ndarray,
+    hidden: UserItems,
+    k: int,
+    floors: np.ndarray | None = None,
+    threads: Threads = ONE_THREAD,
+) -> np.ndarray:
     """Each user's `k` best items outside their `hidden` list, best first, padded with NONE.
 
-    Items that score no more than the user's floor are passed over, which saves most of the time given a good floor.
+    Items that score no more than the user's floor are passed over, which saves time given a good floor.
     """
     top, best = np.full((len(users), k), NONE, np.int32), np.empty((len(users), k), np.float32)
-    for row in range(len(users)):
-        for place in range(k):
-            best[row, place] = floors[row]
-    panel, out = _buffers(towers)
-    passed = np.empty(PANEL, np.int32)
-    for first in range(0, len(towers.items), PANEL):
-        last = min(first + PANEL, len(towers.items))
-        _fill_panel(towers, np.arange(first, last), panel)
-        for row in range(len(users)):
-            values = _scan(towers, users, row, hidden, users[row], (first, last), panel, out)
-            floor, count = best[row, k - 1], np.uint64(0)
-            for place in range(last - first):
-                passed[count] = place
-                count += np.uint64(values[place] > floor)
-            for place in passed[:count]:
-                _insert(top, best, row, first + place, values[place])
+    best[:] = -np.inf if floors is None else floors[:, None]
+    size, items = max(-(-len(users) // threads.count), _FEWEST_USERS), np.arange(len(towers.items))
+
+    def fill(first: int) -> None:
+        part = slice(first, first + size)
+        _fill_top(towers, users[part], items, hidden, top[part], best[part], _room(towers))
+
+    threads.map(fill, range(0, len(users), size))
     return top
+
+
+@compiled(_nrt=False)
+def _fill_top(
+    towers: Towers,
+    users: np.ndarray,
+    items: np.ndarray,
+    hidden: UserItems,
+    top: np.ndarray,
+    best: np.ndarray,
+    room: _Room,
+) -> None:
+    for first in range(0, len(items), PANEL):
+        last = min(first + PANEL, len(items))
+        _fill_panel(towers, items[first:last], room)
+        for row in range(len(users)):
+            _scan(towers, users, row, hidden, users[row], (first, last), room)
+            values = room.scores[row % ROWS]
+            for place in range(0, last - first, WIDTH):
+                floor = splat(best[row, top.shape[1] - 1])
+                passed = uint32(~equal_bits(larger(floor, load(values, place)), floor))
+                while passed:
+                    own = place + lowest_bit(passed)
+                    _insert(top, best, row, first + own, values[own])
+                    passed = uint32(passed & (passed - uint32(1)))
 
 
 @kernel
 def _insert(top: np.ndarray, best: np.ndarray, row: Int, item: Int, value: Real) -> None:
-    place = top.shape[1] - 1
+    one, place = np.uint64(1), np.uint64(top.shape[1] - 1)
     if value > best[row, place]:
-        while place and best[row, place - 1] < value:
-            top[row, place], best[row, place] = top[row, place - 1], best[row, place - 1]
-            place -= 1
+        while place and best[row, place - one] < value:
+            top[row, place], best[row, place] = top[row, place - one], best[row, place - one]
+            place -= one
         top[row, place], best[row, place] = item, value
 
 
-@compiled(fastmath={"reassoc"})
 def weight_above(
     towers: Towers, users: np.ndarray, targets: UserItems, rivals: np.ndarray, weights: np.ndarray, hidden: UserItems
 ) -> np.ndarray:
@@ -111,20 +129,31 @@ def weight_above(
 
     Both lists have a row for each of `users`. `hidden` holds positions in `rivals`.
     """
-    above, own = np.zeros(len(targets.items), np.float32), np.empty(len(targets.items), np.float32)
-    for row in range(len(users)):
-        for entry in range(targets.starts[row], targets.starts[row + 1]):
-            own[entry] = score(towers, users[row], targets.items[entry])
-    panel, out = _buffers(towers)
+    above = np.zeros(len(targets.items), np.float32)
+    _add_weights(towers, users, targets, rivals, weights, hidden, above, _room(towers))
+    return above
+
+
+@compiled(fastmath={"reassoc"}, _nrt=False)
+def _add_weights(
+    towers: Towers,
+    users: np.ndarray,
+    targets: UserItems,
+    rivals: np.ndarray,
+    weights: np.ndarray,
+    hidden: UserItems,
+    above: np.ndarray,
+    room: _Room,
+) -> None:
     for first in range(0, len(rivals), PANEL):
         last = min(first + PANEL, len(rivals))
-        _fill_panel(towers, rivals[first:last], panel)
+        _fill_panel(towers, rivals[first:last], room)
         stakes = weights[first:last]
         for row in range(len(users)):
-            values = _scan(towers, users, row, hidden, row, (first, last), panel, out)
+            _scan(towers, users, row, hidden, row, (first, last), room)
+            values = room.scores[row % ROWS]
             for entry in range(targets.starts[row], targets.starts[row + 1]):
-                weight, bar = ZERO, own[entry]
+                weight, bar = ZERO, score(towers, users[row], targets.items[entry])
                 for place in range(len(stakes)):
                     weight += stakes[place] * float32(values[place] > bar)
                 above[entry] += weight
-    return above

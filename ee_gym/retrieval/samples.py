@@ -14,13 +14,34 @@ from ee_gym.retrieval.methods.piecewise import piecewise
 from ee_gym.retrieval.methods.subsampling import subsample
 from ee_gym.retrieval.recipes import Recipe
 
-BALANCE, HEAVIEST = 0.35, 2.0
+KNEE, BALANCE = 50, 0.7
+HEAVIEST = 20  # the most that a click's bid can count for, as a multiple of the mean
 
 
-def _user_weights(clicks: np.ndarray) -> np.ndarray:
-    """Quality is a mean over users, so a sample counts for less the more clicks its user has: clicks^-BALANCE."""
-    weights = np.maximum(clicks, 1) ** -BALANCE
-    return np.minimum(weights / np.average(weights, weights=clicks), HEAVIEST).astype(np.float32)
+def _strengths(log: ClickLog, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct clicked pairs' keys in order, and what each counts for: log(1 + its rows / the median) x its bid."""
+    clicks = np.flatnonzero(log.clicked)
+    clicks = clicks[np.argsort(keys[clicks])]
+    firsts = np.flatnonzero(np.diff(keys[clicks], prepend=-1))
+    rows = np.ones(len(clicks)) if log.weight is None else log.weight[clicks].astype(float)
+    repeats = np.add.reduceat(rows, firsts)
+    strengths = np.log1p(repeats / np.median(repeats))
+    if log.bid is not None and log.bid[clicks].any():
+        strengths *= capped(np.add.reduceat(rows * log.bid[clicks], firsts) / repeats)
+    return keys[clicks[firsts]], strengths
+
+
+def capped(bids: np.ndarray) -> np.ndarray:
+    """Bids with the highest cut down, so that a few clicks or a mistyped price cannot drown out the rest."""
+    paid = bids[bids > 0]
+    return np.minimum(bids, HEAVIEST * np.minimum(paid, np.quantile(paid, 0.99, method="lower")).mean())
+
+
+def impressions(log: ClickLog) -> np.ndarray | None:
+    """How often each item was shown, or None for a log of clicks alone."""
+    if not (log.shown & ~log.clicked).any():
+        return None
+    return np.bincount(log.items[log.shown], None if log.weight is None else log.weight[log.shown], len(log.item_ids))
 
 
 class Plan(NamedTuple):
@@ -38,15 +59,24 @@ class TrainingRows:
         self.n_users, self.n_items = len(log.user_ids), len(log.item_ids)
         keys = pair_keys(log.users, log.items)
         self._click_rows, self._skip_rows = np.sort(keys[log.clicked]), np.sort(keys[log.shown & ~log.clicked])
-        pairs = distinct(self._click_rows)
-        self.clicks = user_items(*key_pairs(pairs), self.n_users, self.n_items)
-        self.positives = np.stack(key_pairs(np.random.default_rng(0).permutation(pairs)), axis=1)
-        self.user_weights = _user_weights(np.diff(self.clicks.starts))
-        self.counts = np.bincount(log.items[log.shown], minlength=self.n_items)  # f: impressions, or else clicks
-        self.has_impressions = len(self._skip_rows) > 0
+        pairs, strengths = _strengths(log, keys)
+        users, items = key_pairs(pairs)
+        self.clicks = user_items(users, items, self.n_users, self.n_items)
+        self.clicks_per_user = len(pairs) / np.count_nonzero(self.clicks.sizes)
+        self.appeal = np.bincount(items, strengths / strengths.mean(), self.n_items)  # each item's weighted clicks
+        strengths *= (KNEE + self.clicks.sizes[users]) ** -BALANCE  # quality is a mean over users, however active
+        order = np.random.default_rng(0).permutation(len(pairs))
+        self.positives = np.stack([users[order], items[order]], axis=1)
+        self.weights = (strengths[order] / strengths.mean()).astype(np.float32)
+        self.impressions = impressions(log)
+        self.counts = np.bincount(items, minlength=self.n_items) if self.impressions is None else self.impressions  # f
         self._never_clicked = ~contains(self.clicks, *key_pairs(self._skip_rows))
         self.fuzzy, self.fuzzy_labels = self._fuzzy(log, keys)
         self._plans: dict[Recipe, Plan] = {}
+
+    def skips(self) -> UserItems:
+        """The distinct items that each user was shown and never clicked."""
+        return user_items(*key_pairs(distinct(self._skip_rows[self._never_clicked])), self.n_users, self.n_items)
 
     def _fuzzy(self, log: ClickLog, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if log.cpm is None or log.bid is None:
@@ -79,7 +109,7 @@ class TrainingRows:
             "in-batch": lambda: None,
         }[recipe.noise]()
         shown = self._shown(recipe) if recipe.real else None
-        q = np.full(self.n_items, 1 / self.n_items)  # the same offset for all keeps every recipe's scores on one scale
+        q = np.full(self.n_items, 1 / self.n_items)
         if recipe.nce:
             q = self._shares(self.clicks) if source is None else source.probabilities()
             if shown is not None and len(shown.items):
@@ -93,7 +123,7 @@ class TrainingRows:
         users, items = key_pairs(self._skip_rows)
         keep = self._never_clicked
         if recipe.subsample:
-            keep = keep & subsample(items, self.counts)
+            keep = keep & subsample(items, self.counts, seed=0)
         if recipe.spies:
             keep = keep & self._reliable
         return user_items(users[keep], items[keep], self.n_users, self.n_items)
@@ -102,5 +132,5 @@ class TrainingRows:
     def _reliable(self) -> np.ndarray:
         rows = np.append(self._skip_rows, self._click_rows)
         clicked = np.arange(len(rows)) >= len(self._skip_rows)
-        features = spies.pair_features(*key_pairs(rows), clicked, self.n_users, self.n_items)
-        return spies.reliable_negatives(features, clicked)[: len(self._skip_rows)]
+        features = spies.pair_features(*key_pairs(rows), clicked, self.n_users, self.n_items, seed=0)
+        return spies.reliable_negatives(features, clicked, seed=0)[: len(self._skip_rows)]

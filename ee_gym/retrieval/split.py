@@ -49,9 +49,38 @@ def without_unused_ids(log: ClickLog) -> ClickLog:
     )
 
 
-def under_ids(log: ClickLog, known: ClickLog) -> ClickLog:
-    """The clicks of `log` in the codes of `known`. Unknown users are dropped; an unknown item is one past the last."""
-    users = IdIndex(known.user_ids.tolist()).codes(log.user_ids, NONE)[log.users]
-    items = IdIndex(known.item_ids.tolist()).codes(log.item_ids, len(known.item_ids))[log.items]
-    recoded = replace(log, user_ids=known.user_ids, item_ids=known.item_ids, users=users, items=items)
+def with_usable_times(log: ClickLog) -> ClickLog:
+    """The log, without its times if they are too few to split by."""
+    if log.time is None or len(np.unique(log.time[log.clicked])) >= 3:
+        return log
+    note = "The clicks have fewer than three distinct times, so a random share is held out."
+    return replace(log, time=None, notes=(*log.notes, note))
+
+
+def under_ids(log: ClickLog, user_ids: np.ndarray, item_ids: np.ndarray) -> ClickLog:
+    """The clicks of `log` in the codes of these ids. Unknown users are dropped, and unknown items come last."""
+    users = IdIndex(user_ids.tolist()).codes(log.user_ids, NONE)[log.users]
+    items = IdIndex(item_ids.tolist()).extended(log.item_ids)[1][log.items]
+    recoded = replace(log, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
     return recoded.take(log.clicked & (users != NONE))
+
+
+def as_test_clicks(given: ClickLog, user_ids: np.ndarray, item_ids: np.ndarray) -> ClickLog:
+    """`under_ids`, with a note on the clicks that no model could find. If that is all of them, it is an error."""
+    test = under_ids(given, user_ids, item_ids)
+    clicks, findable = np.count_nonzero(given.clicked), np.count_nonzero(test.items < len(item_ids))
+    if not findable:
+        side, tested, trained = "user", given.user_ids, user_ids
+        if len(test.users):
+            side, tested, trained = "item", given.item_ids, item_ids
+        raise ValueError(
+            f"the test log's clicks share no {side} with the training log, so recall would be 0: its {side} ids are "
+            f"like {tested[:3].tolist()}, and the training log's like {trained[:3].tolist()}"
+        )
+    notes = [f"Test log: {note}" for note in given.notes]
+    if findable < clicks:
+        notes.append(
+            f"Of {clicks:,} test clicks, {clicks - len(test.users):,} are by unknown users and are left out, and "
+            f"{len(test.users) - findable:,} are on unknown items and count as misses."
+        )
+    return replace(test, notes=tuple(notes))

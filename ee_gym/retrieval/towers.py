@@ -8,10 +8,9 @@ from ee_gym import checks
 from ee_gym.compiler.vector import WIDTH, aligned_zeros, load, padded, prefetch, splat, total
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, Int, Real
+from ee_gym.retrieval.lists import UserItems
 
 MAX_DIM = 1024
-INITIAL_NORM = 0.32
-_CACHED, _AHEAD = 1 << 20, 8
 
 
 class Towers(NamedTuple):
@@ -39,37 +38,49 @@ def towers_of(users: np.ndarray, items: np.ndarray, bias: np.ndarray) -> Towers:
     return towers
 
 
+def most_popular(clicks: UserItems) -> Towers:
+    """The model that scores an item by the users who clicked it."""
+    counts = np.bincount(clicks.items, minlength=clicks.n_items)
+    return towers_of(np.zeros((len(clicks.starts) - 1, 0)), np.zeros((clicks.n_items, 0)), counts)
+
+
 def random_towers(n_users: int, n_items: int, dim: int, rng: np.random.Generator) -> Towers:
-    """An untrained model. Its scores are near log(1 / n_items), as NCE reads a score as log P(item | user)."""
-    bias = np.full(n_items, -np.log(n_items), np.float32)
-    towers = Towers(aligned_zeros(n_users, dim), aligned_zeros(n_items, dim), bias)
+    """An untrained model: unit vectors, and no bias."""
+    check_size(n_users, n_items, dim)
+    towers = Towers(aligned_zeros(n_users, dim), aligned_zeros(n_items, dim), np.zeros(n_items, np.float32))
     for table in towers[:2]:
         rng.random(dtype=np.float32, out=table)
         table -= 0.5
-        table *= INITIAL_NORM * (12 / dim) ** 0.5
         table[:, dim:] = 0
+        to_unit_length(table)
     return towers
+
+
+def to_unit_length(vectors: np.ndarray) -> np.ndarray:
+    """Scale the rows in place. A row of zeros stays so."""
+    vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-30)[:, None]
+    return vectors
+
+
+@kernel
+def dot(left: np.ndarray, row: Int, right: np.ndarray, other: Int) -> Real:
+    """`left[row] @ right[other]`, for rows of whole vectors."""
+    product = splat(0.0)
+    for column in range(0, left.shape[1], WIDTH):
+        product = product + load(left, (row, column)) * load(right, (other, column))
+    return total(product)
 
 
 @kernel
 def score(towers: Towers, user: Int, item: Int) -> Real:
-    product = splat(0.0)
-    for column in range(0, towers.users.shape[1], WIDTH):
-        product = product + load(towers.users, (user, column)) * load(towers.items, (item, column))
-    return total(product) + towers.bias[np.uint32(item)]
+    return dot(towers.users, user, towers.items, item) + towers.bias[np.uint32(item)]
 
 
 @kernel
-def fetch_ahead(towers: Towers, users: np.ndarray, items: np.ndarray, row: Int) -> None:
-    """Start fetching what a later row will need, if the model is too large to stay in cache."""
-    row += _AHEAD
-    if towers.users.size + towers.items.size > _CACHED and row < len(users):
-        for slot in range(items.shape[1]):
-            prefetch(towers.bias, items[row, slot])
-        for column in range(0, towers.users.shape[1], 16):
-            prefetch(towers.users, (users[row], column))
-            for slot in range(items.shape[1]):
-                prefetch(towers.items, (items[row, slot], column))
+def fetch_row(table: np.ndarray, row: Int) -> None:
+    """Start fetching a row that will be needed soon."""
+    for column in range(0, table.shape[1], 16):
+        prefetch(table, (row, column))
 
 
 def scores(towers: Towers, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -82,6 +93,5 @@ def scores(towers: Towers, users: np.ndarray, items: np.ndarray) -> np.ndarray:
 @compiled(_nrt=False)
 def _fill_scores(towers: Towers, users: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(users)):
-        fetch_ahead(towers, users, items, row)
         for slot in range(items.shape[1]):
             out[row, slot] = score(towers, users[row], items[row, slot]) if items[row, slot] >= 0 else -INF

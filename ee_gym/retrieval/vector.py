@@ -1,8 +1,6 @@
 """Many training runs at once, on all cores."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +13,7 @@ from ee_gym.env import Info
 from ee_gym.retrieval.env import NegativeSamplingEnv
 from ee_gym.retrieval.episode import Episode
 from ee_gym.retrieval.towers import check_size
+from ee_gym.threads import Threads, thread_count
 from ee_gym.vector import LaneVectorEnv
 
 T = TypeVar("T")
@@ -45,16 +44,14 @@ class NegativeSamplingVectorEnv(LaneVectorEnv):
             )
         super().__init__(copies, single.task, single.observation_space, autoreset_mode, single.render_mode)
         self.recipes, self.horizon = single.recipes, single.horizon
-        self.threads = checks.integer("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
+        self.threads = thread_count(threads)
         self.runs: dict[int, Episode] = {}
         self._fixed = {*single._fixed, "num_envs", "autoreset_mode"}
 
     def _each(self, where: Mask, work: Callable[[int], T]) -> dict[int, T]:
         lanes = np.flatnonzero(where).tolist()
-        if min(self.threads, len(lanes)) < 2:
-            return {lane: work(lane) for lane in lanes}
-        with ThreadPoolExecutor(self.threads) as pool:  # none outlives a call, so the env can be copied and forked
-            return dict(zip(lanes, pool.map(work, lanes), strict=True))
+        with Threads(self.threads) as threads:  # none outlives a call, so the env can be copied and forked
+            return dict(zip(lanes, threads.map(work, lanes), strict=True))
 
     def _reset_lanes(self, where: Mask) -> None:
         self.runs |= self._each(where, lambda lane: self.single.start(int(self.seeds[lane]), int(self.episodes[lane])))

@@ -11,7 +11,6 @@ import numpy as np
 from ee_gym import checks
 from ee_gym.logs import ClickLog
 from ee_gym.retrieval.lists import NONE, UserItems, codes
-from ee_gym.retrieval.methods.baselines import fill_hardest
 from ee_gym.retrieval.methods.noise import distribution
 from ee_gym.retrieval.towers import Towers, scores, towers_of
 
@@ -90,8 +89,8 @@ class World:
         for requests in np.array_split(users, -(-len(users) // 4096)):
             ads = np.sort(budgets.draw(len(requests) * ELIGIBLE, int(rng.integers(2**63))).reshape(-1, ELIGIBLE))
             ads[:, 1:][ads[:, 1:] == ads[:, :-1]] = NONE  # an ad runs once in a request
-            lists.append(np.empty((len(requests), LISTED), np.int32))
-            fill_hardest(auction, requests, ads, lists[-1], range(LISTED))
+            best = np.argsort(-scores(auction, requests, ads), kind="stable")[:, :LISTED]
+            lists.append(np.take_along_axis(ads, best, 1))
         return np.concatenate(lists)
 
 

@@ -1,31 +1,47 @@
-"""Train a retrieval model on all the clicks of a log, with an agent choosing the recipe."""
+"""Train a retrieval model on all the clicks of a log, with the recipe and settings that the log supports."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from ee_agents import Agent, play
-from ee_agents.retrieval.auto import prior
+from ee_agents.retrieval import race, warm
+from ee_agents.retrieval.runs import Runner
+from ee_agents.retrieval.trial import AgentAndOptions, agents_schedule
 from ee_agents.specs import parse_spec
-from ee_gym import checks
-from ee_gym.logs import read_log
+from ee_gym import checks, storage
+from ee_gym.logs import ClickLog, read_log
 from ee_gym.logs.header import Columns
-from ee_gym.retrieval.dataset import load_dataset, reading_notes
-from ee_gym.retrieval.env import NegativeSamplingEnv, supported
+from ee_gym.retrieval.descent import Learner
+from ee_gym.retrieval.env import supported
+from ee_gym.retrieval.finishing import Finish, Terms, usual_finish
+from ee_gym.retrieval.item_tower import ItemFeatures, read_item_features
 from ee_gym.retrieval.model import Model
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, WORDS, Recipe, parse_recipes
 from ee_gym.retrieval.samples import TrainingRows
+from ee_gym.retrieval.split import with_usable_times
 from ee_gym.retrieval.towers import check_size
-from ee_gym.retrieval.trainer import Trainer, Training
-from ee_gym.wrappers import RankReward
+from ee_gym.retrieval.trainer import Trainer
+from ee_gym.retrieval.training import Training
+from ee_gym.threads import Threads
 
-STEPS_PER_EPOCH, FEWEST_STEPS = 10 / 3, 20
 
-AgentAndOptions = tuple[type[Agent], dict[str, object]]
+@dataclass
+class _Plan:
+    """How to train on every click."""
+
+    schedule: list[Recipe]
+    training: Training
+    finish: Finish
+    epochs: float
+    learner: Learner | None = None  # to carry on from
+    pace: float = 1.0
+    validation: dict[str, float] = field(default_factory=dict)
+    trials: list[dict[str, object]] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
 
 
 def fit(
@@ -37,69 +53,146 @@ def fit(
     time_format: str | None = None,
     encoding: str | None = None,
     recipes: Sequence[str | Recipe] | str | None = None,
+    item_features: object = None,
+    start: Model | storage.PathLike | None = None,
+    debias: bool = False,
+    threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
     **training: Any,
 ) -> Model:
-    """Train on a log, as `read_log` reads it. `policy` is "auto", another agent's name, or a recipe.
+    """Train on a log, as `read_log` reads it. `print(model)` shows what was chosen, and how well it did.
 
-    An agent first gets half a trial run, judged on a tenth of the clicks, to learn how to choose among `recipes`.
-    The model is then trained afresh on every click, by the agent's choices. A recipe needs no trial.
-
-    `training` takes `dim`, `epochs`, `learning_rate` and `weight_decay`. `progress(steps just done, total)` is called
-    as training goes.
+    Args:
+        policy: "auto" races `recipes` and a few settings on validation clicks. A recipe is used as it is. Any other
+            agent chooses among `recipes`, in half a run of NegativeSampling-v0.
+        item_features: a table of text and numbers with an `item` column. Its items need no clicks.
+        start: an earlier model, or its folder, to carry on from with the choices that it made.
+        debias: correct the validation clicks for how often each item was shown.
+        threads: by default, all cores. The model does not depend on it.
+        progress: called with the work just done and the total.
+        training: `dim`, `epochs`, `learning_rate`, `weight_decay`, `context`, and the `k` that validation is at.
     """
     for name in training:
         checks.choice("option", name, inspect.signature(Training).parameters)
     settings, seed = Training(**training), checks.integer("seed", seed, 0, 2**64 - 1)
-    recipe, agent = (policy, None) if isinstance(policy, Recipe) else _parse_policy(policy)
+    recipe, agent = _parse_policy(policy)
     wanted = (recipe,) if recipe else parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
-    whole = read_log(log, columns, time_format, encoding=encoding)
-    check_size(len(whole.user_ids), len(whole.item_ids), settings.dim)
-    rows = TrainingRows(whole)
-    usable, notes = supported(wanted, rows)
-    clicks = len(rows.positives)
-    steps = max(FEWEST_STEPS, round(STEPS_PER_EPOCH * settings.passes(clicks)), settings.steps(clicks))
+    earlier = start if start is None or isinstance(start, Model) else Model.load(start)
+    if earlier and (agent or recipes is not None or debias):
+        raise ValueError("start= keeps the earlier model's choices, so it takes no agent, recipes or debias")
+    table = None if item_features is None else read_item_features(item_features, encoding)
+    rng = np.random.default_rng(seed)
+    with Threads(threads) as workers:
+        whole = read_log(log, columns, time_format, encoding=encoding)
+        whole = warm.with_earlier_rows(whole, earlier) if earlier else with_usable_times(whole)
+        check_size(len(whole.user_ids), len(whole.item_ids), settings.dim)
+        rows = TrainingRows(whole)
+        features = ItemFeatures(table, whole.item_ids, rows.clicks) if table else None
+        if debias and rows.impressions is None:
+            raise ValueError("debias needs impressions: the log has no shown but unclicked rows")
+        if earlier:
+            plan = _carry_on(earlier, recipe, training, rows, features, rng)
+            runner = Runner(workers, plan.epochs, progress)
+        else:
+            usable, left_out = supported(wanted, rows)
+            entrants = race.candidates(usable, settings, rows)[: 1 if recipe or agent else None]
+            epochs = settings.passes(len(rows.positives))
+            planned = epochs * (1.5 if agent else 1) + race.planned_epochs(len(entrants), epochs)
+            runner = Runner(workers, planned, progress)
+            schedule = agents_schedule(agent, whole, usable, settings, seed, runner) if agent else None
+            if schedule:
+                entrants = [entrants[0]._replace(recipe=Counter(schedule).most_common(1)[0][0])]
+            outcome = race.Race(whole, rows, settings, debias, features, rng).run(entrants, runner)
+            plan = _after_race(outcome, entrants, settings, rows)
+            plan.schedule, plan.notes = schedule or plan.schedule, left_out + plan.notes
+        model = _train(plan, whole, rows, features, rng, runner)
+    runner.finish()
+    return model
 
-    trial = load_dataset(whole, test_share=0) if agent and len(usable) > 1 else None
-    total = steps + (steps // 2 if trial and trial.validation else 0)
-    tick = partial(progress or (lambda done, total: None), 1, total)
-    schedule = [max(usable, key=prior)] * steps
-    if agent and trial and trial.validation:
-        env = NegativeSamplingEnv(trial, recipes=usable, horizon=steps, regret=False, **training)
-        schedule, notes = _choices(env, agent, seed, tick), notes + env.notes
-    elif trial:
-        notes += (f"The log has too few clicks to validate on, so {schedule[0].name} was used.",)
 
-    trainer = Trainer(rows, settings, np.random.default_rng(seed))
-    for step, chosen in enumerate(schedule):
-        trainer.step(chosen, step, steps, measure=False)
-        tick()
-    trainer.towers.users[np.diff(rows.clicks.starts) == 0] = 0  # with no click to go by, rank by the bias alone
-    names = tuple(chosen.name for chosen in schedule)
-    notes = tuple(dict.fromkeys([*reading_notes(whole), *notes]))
-    return Model(whole.user_ids, whole.item_ids, trainer.towers, settings.dim, rows.clicks, names, notes)
-
-
-def _parse_policy(policy: str) -> tuple[Recipe | None, AgentAndOptions | None]:
-    """A recipe, or else an agent's class and options."""
-    if policy in WORDS or "+" in str(policy).partition(":")[0]:
+def _parse_policy(policy: str | Recipe) -> tuple[Recipe | None, AgentAndOptions | None]:
+    """A recipe, or an agent's class and options, or neither for the race."""
+    if isinstance(policy, Recipe):
+        return policy, None
+    if policy in WORDS or {"+", "="} & set(str(policy).partition(":")[0]):
         return Recipe.named(policy), None
-    return None, parse_spec(str(policy), WORDS)
+    agent = parse_spec(str(policy), WORDS)
+    return None, None if policy == "auto" else agent
 
 
-def _choices(env: NegativeSamplingEnv, agent: AgentAndOptions, seed: int, tick: Callable[[], None]) -> list[Recipe]:
-    """A recipe for each step: those of the first half as the agent played them, and the rest from what it learnt."""
-    kind, options = agent
-    played: gym.Env = env if kind.raw_reward else RankReward(env)
-    player, actions, gains = kind(played, seed, **options), [], []
-    for step in play(played, player, env.horizon // 2, seed):
-        actions.append(step.action)
-        gains.append(step.info.get("raw_reward", step.reward))
-        tick()
-    env.close()
-    # With no more feedback, an agent that is still exploring could stay on a ruinous recipe to the end.
-    tries, totals = (np.bincount(actions[1:], weights, len(env.methods)) for weights in (None, gains[1:]))
-    means = totals / np.maximum(tries, 1)
-    harmless = means >= min(-np.median(np.abs(gains)), means.max())
-    actions += [player.act(step.obs, harmless) for _ in range(env.horizon - len(actions))]
-    return [env.methods[action] for action in actions]
+def _after_race(
+    outcome: race.Outcome | None, entrants: list[race.Candidate], training: Training, rows: TrainingRows
+) -> _Plan:
+    winner = outcome.winner.candidate if outcome else entrants[0]
+    schedule, training = [winner.realised(rows)], replace(training, context=winner.context)
+    epochs = training.passes(len(rows.positives))
+    if outcome is None:
+        note = f"The log has too few clicks to validate on, so {winner.recipe.name} was used."
+        return _Plan(schedule, training, usual_finish(winner.context), epochs, notes=(note,))
+    trial, left = outcome.winner, epochs if len(entrants) > 1 else (1 - race.TRUNK) * epochs
+    return _Plan(schedule, training, trial.finish, left, outcome.learner, 1, trial.metrics, outcome.trials)
+
+
+def _carry_on(
+    earlier: Model,
+    recipe: Recipe | None,
+    given: dict[str, Any],
+    rows: TrainingRows,
+    features: ItemFeatures | None,
+    rng: np.random.Generator,
+) -> _Plan:
+    if earlier.progress is None:
+        raise ValueError("start= needs a model's training state, which format 1 did not save: fit afresh once")
+    if earlier.item_tower and not features:
+        raise ValueError("the earlier model has item features, so pass item_features= again")
+    if given.get("dim", earlier.dim) != earlier.dim:
+        raise ValueError(f"the earlier model has dim={earlier.dim}, and start= cannot change that")
+    choice = earlier.choice
+    training = Training(**choice["training"] | {name: value for name, value in given.items() if value is not None})
+    (recipe,), _ = supported((recipe or Recipe(**choice["recipe"]),), rows)
+    epochs = given.get("epochs") or warm.EPOCHS * training.passes(len(rows.positives))
+    training = replace(training, epochs=choice["training"]["epochs"])
+    learner = warm.resumed(earlier.progress, rows.n_users, rows.n_items, rng)
+    return _Plan(
+        [race.Candidate(recipe).realised(rows)], training, Finish(**choice["finish"]), epochs, learner, warm.PACE
+    )
+
+
+def _train(
+    plan: _Plan,
+    log: ClickLog,
+    rows: TrainingRows,
+    features: ItemFeatures | None,
+    rng: np.random.Generator,
+    runner: Runner,
+) -> Model:
+    trainer, dim = Trainer(rows, plan.training, rng, plan.learner), plan.training.dim
+    schedule = runner.run(trainer, plan.schedule, plan.epochs, (plan.pace, 0))
+    trained = trainer.towers
+    predicted = features.predict(trained.items, rows.clicks) if features and plan.finish.features else None
+    towers = Terms(trained, rows, np.arange(rows.n_users), predicted).towers(plan.finish)
+    # Neither shift changes a ranking. Without them, what all items have in common misleads an approximate search.
+    towers.items[:] -= towers.items.mean(axis=0, dtype=float).astype(np.float32)
+    towers.bias[:] -= towers.bias.mean(dtype=float)
+    active = rows.clicks.sizes > 0
+    towers.users[~active] = towers.users.mean(axis=0, dtype=float, where=active[:, None])
+    recipe = race.Candidate(Counter(schedule).most_common(1)[0][0]).realised(rows)
+    model = Model(
+        log.user_ids,
+        log.item_ids,
+        towers,
+        dim,
+        rows.clicks,
+        schedule=tuple(chosen.name for chosen in schedule),
+        notes=tuple(dict.fromkeys([*log.notes, *(features.notes if features else ()), *plan.notes])),
+        skips=rows.skips(),
+        choice={
+            "recipe": asdict(recipe),
+            "training": asdict(plan.training),
+            "finish": plan.finish._asdict(),
+            "trials": plan.trials,
+        },
+        validation=plan.validation,
+        progress=warm.progress_of(trainer.learner, dim),
+    )
+    return model.with_item_tower(features) if features else model

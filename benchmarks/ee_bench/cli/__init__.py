@@ -9,6 +9,7 @@ from ee_bench.cli.compare import compare
 from ee_bench.cli.fit import fit
 from ee_bench.cli.flags import ENV_FLAGS
 from ee_bench.cli.listing import list_all
+from ee_bench.cli.recommend import recommend
 from ee_bench.cli.train import train
 
 app = typer.Typer(
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 app.command("compare", context_settings=ENV_FLAGS)(compare)
 app.command("fit")(fit)
+app.command("recommend")(recommend)
 app.command("train", context_settings=ENV_FLAGS)(train)
 app.command("list")(list_all)
 

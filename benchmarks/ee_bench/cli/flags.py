@@ -16,6 +16,7 @@ Arms = Annotated[str | None, typer.Option(metavar="N", help="The number of arms.
 Means = Annotated[str | None, typer.Option(help="Fixed means, as in 0.1,0.5,0.6.")]
 Horizon = Annotated[str | None, typer.Option(metavar="N", help="Steps in each episode.")]
 Log = Annotated[list[Path] | None, typer.Option(help="A log: a file, a folder or a quoted glob. Repeatable.")]
+Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, as in cp1252.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 

@@ -19,9 +19,9 @@ from ee_bench.comparison.scheduling import play_elsewhere, play_here
 from ee_bench.report.record import Settings
 from ee_bench.report.result import Result
 from ee_gym import checks
+from ee_gym.threads import thread_count
 
 MAX_PULLS = 10**14  # for each agent: days of a core at the fastest
-MAX_THREADS = 4096
 
 
 def compare(
@@ -53,7 +53,7 @@ def compare(
     """
     seed = checks.integer("seed", seed, 0, 2**31 - 1)
     update_every = checks.integer("update_every", update_every)
-    threads = checks.integer("threads", _cores() if threads is None else threads, 1, MAX_THREADS)
+    threads = thread_count(threads)
     if checks.choice("device", device, ("cpu", "cuda")) == "cuda" and executor is not None:
         raise ValueError("device='cuda' runs on this machine's GPU, and cannot be combined with an executor")
     experiment = Experiment(env, options)
@@ -90,7 +90,9 @@ def compare(
         agents={spec.label: spec.details for spec in specs},
         versions=dict(_versions()),
     )
-    return Result(settings, seeds, experiment.steps, dict(zip(settings["agents"], tallies, strict=True)))
+    result = Result(settings, seeds, experiment.steps, dict(zip(settings["agents"], tallies, strict=True)))
+    settings["notes"] += experiment.suite.conclusions(result, task)
+    return result
 
 
 def _default_runs(experiment: Experiment, specs: list[AgentSpec]) -> int:
@@ -106,10 +108,6 @@ def _runner(spec: AgentSpec, device: str) -> type[Runner]:
     if spec.fuses:
         return Fused
     return Batched if spec.batched else Ordinary
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _plain(value: object) -> object:

@@ -42,14 +42,15 @@ def find_spec(env_id: str) -> EnvSpec:
 class Experiment:
     """Small enough to send to a worker, apart from any log or table in it."""
 
-    def __init__(self, env_id: str, options: Options) -> None:
+    def __init__(self, env_id: str, options: Options, one_split: bool = False) -> None:
+        """With `one_split`, runs on a log share its split, so that one run's test clicks reach no other's reward."""
         spec, own = find_spec(env_id), dict(options)
         if "max_episode_steps" in own:
             spec = replace(spec, max_episode_steps=checks.horizon("max_episode_steps", own.pop("max_episode_steps")))
         if "disable_env_checker" in own:
             spec = replace(spec, disable_env_checker=bool(own.pop("disable_env_checker")))
         self.name, self.suite = spec.id.removeprefix("ee_gym/"), suite_of(spec)
-        self.options: dict[str, Any] = self.suite.prepare(own)
+        self.options: dict[str, Any] = self.suite.prepare(own if one_split else self.suite.varied(own))
         self._spec = replace(spec, kwargs={})
         self.sample = env = self.make()  # to build agents on, before any run
         self.task, self.is_bare = task_of(env), is_bare(env)

@@ -7,11 +7,15 @@ from typing import ClassVar, cast
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from ee_bench.report.advice import advise_recipe
+from ee_bench.report.record import Record
 from ee_gym import checks
 from ee_gym.bandits.env import BanditEnv
 from ee_gym.bandits.problem import Problem, ProblemLike, make_problem, options_of, problem_class
 from ee_gym.describing import Env
+from ee_gym.retrieval.dataset import Dataset
 from ee_gym.retrieval.env import NegativeSamplingEnv
+from ee_gym.task import Task
 from ee_gym.wrappers import RankReward
 
 Options = dict[str, object]
@@ -71,6 +75,14 @@ class Suite:
                 checks.choice("option", name, accepted)
         return self.registered | options
 
+    def varied(self, options: Options) -> Options:
+        """The options under which runs differ in all that is a matter of chance."""
+        return options
+
+    def conclusions(self, record: Record, task: Task) -> list[str]:
+        """What to tell the user beyond the ranking."""
+        return []
+
     def problem(self, env: Env) -> Problem | None:
         """The rules of the unwrapped `env`, if they can be fused with a policy's."""
         return None
@@ -129,13 +141,21 @@ class RetrievalSuite(Suite):
     def prepare(self, options: Options) -> Options:
         return NegativeSamplingEnv.prepare(super().prepare(options))
 
+    def varied(self, options: Options) -> Options:
+        log = (self.registered | options).get("log")
+        unsplit = log is not None and not isinstance(log, Dataset) and "split_seed" not in self.registered
+        return {"split_seed": None} | options if unsplit else options
+
+    def conclusions(self, record: Record, task: Task) -> list[str]:
+        return advise_recipe(record, task.details["corrected"], task.details["has_bids"])
+
     def lineup(self, env: Env) -> tuple[str, ...]:
         return (*cast(NegativeSamplingEnv, env).recipes, "random", "thompson", "auto")
 
     def runs(self, env: Env) -> int:
         """About 100 seconds' worth on one core."""
         own = cast(NegativeSamplingEnv, env)
-        seconds = own.horizon * (0.003 + 0.6e-6 * own.block)
+        seconds = own.horizon * (0.003 + 0.8e-6 * own.block)
         return int(np.clip(100 / seconds / len(self.lineup(env)), 2, 16))
 
 

@@ -1,5 +1,7 @@
 """95% intervals."""
 
+import math
+
 import numpy as np
 
 from ee_gym.arrays import Floats, Ints
@@ -17,6 +19,16 @@ def half_width(variance: Floats | float, n: int) -> Floats:
 def mean_and_half_width(values: Floats) -> tuple[float, float]:
     variance = values.var(ddof=1) if len(values) > 1 else np.nan
     return float(values.mean()), float(half_width(variance, len(values)))
+
+
+def plus_minus(mean: float, half: float) -> str:
+    """A mean with as many decimals as its interval justifies."""
+    if math.isnan(mean):
+        return "-"
+    if not half > 0:
+        return f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
+    decimals = min(max(0, -math.floor(math.log10(half / 2))), 4)
+    return f"{mean:,.{decimals}f} ± {half:,.{decimals}f}"
 
 
 def wilson(rate: Floats, n: Ints) -> tuple[Floats, Floats]:

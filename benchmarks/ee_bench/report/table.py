@@ -1,13 +1,13 @@
 """A result as tables for the terminal."""
 
 import io
-import math
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ee_bench.report.intervals import plus_minus
 from ee_bench.report.record import Record
 from ee_bench.report.summary import Row, summarise
 
@@ -32,16 +32,6 @@ def as_text(record: Record) -> str:
     text = io.StringIO()
     Console(file=text, width=160, force_jupyter=False, color_system=None).print(as_tables(record))
     return text.getvalue()
-
-
-def plus_minus(mean: float, half: float) -> str:
-    """A mean with as many decimals as its interval justifies."""
-    if math.isnan(mean):
-        return "-"
-    if not half > 0:
-        return f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
-    decimals = min(max(0, -math.floor(math.log10(half / 2))), 4)
-    return f"{mean:,.{decimals}f} ± {half:,.{decimals}f}"
 
 
 def _table(rows: list[Row], columns: list[str]) -> Table:

@@ -1,7 +1,8 @@
 """Noise-contrastive estimation: take the sampler's own preferences out of the logits.
 
 Positives and negatives alike get the logit `score - log(k q(item))`. Without that, an item that is drawn often is
-pushed down for it, and the model learns to avoid whatever is popular.
+pushed down for it, and the model learns to avoid whatever is popular. The trainer uses the ranking form of NCE, a
+softmax over these logits (Ma and Collins 2018).
 """
 
 import numpy as np

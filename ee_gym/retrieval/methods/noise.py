@@ -1,4 +1,4 @@
-"""Draw negatives from a distribution over the catalogue, leaving out each user's own clicks."""
+"""Draw items from a distribution over the catalogue, or from a list for each user."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ee_gym import checks
-from ee_gym.compiler.vector import prefetch
 from ee_gym.kernels.casts import int32, int64, uint32, uint64
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import Int
 from ee_gym.kernels.random import below, mix64
-from ee_gym.retrieval.lists import NONE, UserItems, codes, confirm, may_have, span
+from ee_gym.retrieval.lists import NONE, UserItems, codes, span
 
-TRIES = 32  # after so many of a user's own clicks in a row, draw uniformly from the rest
+Seed = int | np.random.Generator | None  # without one, every call gives other draws
 TAIL = -1  # in the alias table, stands for the whole tail
-_CACHED, _AHEAD = 1 << 15, 4  # in a larger catalogue, tables are fetched so many rows early
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
@@ -26,17 +24,13 @@ class Distribution(NamedTuple):
     tail: np.ndarray
     n_items: int
 
-    def draw(self, size: int, seed: int = 0) -> np.ndarray:
+    def draw(self, size: int, seed: Seed = None) -> np.ndarray:
         """`size` items, with no regard to any user."""
-        return _draw(self, checks.integer("size", size, 0), uint64(seed))
+        return _draw(self, checks.integer("size", size, 0), _bits(seed))
 
-    def negatives(self, clicks: UserItems, users: ArrayLike, k: int, seed: int = 0) -> np.ndarray:
-        """`k` items for each user that they have not clicked, or NONE for a user who has clicked every item."""
-        if clicks.n_items != self.n_items:
-            raise ValueError(f"the clicks are among {clicks.n_items} items, and the distribution has {self.n_items}")
-        out = np.empty((np.size(users), k), np.int32)
-        fill_negatives(self, clicks, codes("users", users, len(clicks.starts) - 1), out, range(k), seed)
-        return out
+    def spread(self, size: int, seed: Seed = None) -> np.ndarray:
+        """The same by systematic sampling, shuffled: each item comes close to its expected number of times."""
+        return _spread(self, checks.integer("size", size, 0), _bits(seed))
 
     def probabilities(self) -> np.ndarray:
         """q, each item's chance of being drawn."""
@@ -62,14 +56,20 @@ def uniform(n_items: int) -> Distribution:
     return distribution(np.ones(n_items), True)
 
 
-def in_batch(positives: ArrayLike, n_items: int) -> Distribution:
-    """The positive of any row in a batch. A row's own is rejected with the rest of its user's clicks."""
-    return Distribution(np.array([[2**31 - 1, TAIL, TAIL]], np.int32), codes("positives", positives, n_items), n_items)
-
-
 def popularity(counts: ArrayLike, power: float = 0.5) -> Distribution:
     """In proportion to (count + 1)^power, so that an item never seen can still be a negative."""
     return distribution((checks.array("counts", counts, 1, 0) + 1) ** power)
+
+
+def draw_from_lists(pool: UserItems, users: ArrayLike, k: int, seed: Seed = None) -> np.ndarray:
+    """`k` uniform draws from each user's own list, such as their unclicked rows, or NONE if it is empty."""
+    return _draw_from_lists(pool, codes("users", users, len(pool.starts) - 1), checks.integer("k", k, 0), _bits(seed))
+
+
+def _bits(seed: Seed) -> int:
+    if seed is None or isinstance(seed, np.random.Generator):
+        return uint64(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+    return uint64(checks.integer("seed", seed, 0, 2**64 - 1))
 
 
 @compiled
@@ -93,90 +93,54 @@ def _alias_table(entries: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def random_bits(key: Int, counter: Int) -> Int:
+def _random_bits(key: Int, counter: Int) -> Int:
     """The `counter`-th output of SplitMix64, started from `key`."""
     return mix64(key + uint64(counter) * uint64(_GOLDEN))
 
 
 @kernel
-def _bucket(noise: Distribution, bits: Int) -> Int:
-    return below(bits >> uint64(32), len(noise.table))
+def _item_at(noise: Distribution, point: float) -> Int:
+    """The item that covers a point of [0, 1)."""
+    bucket = min(int64(point * len(noise.table)), len(noise.table) - 1)
+    within, first = point * len(noise.table) - bucket, noise.table[bucket, 0] / (2**31 - 1)
+    second = within >= first
+    item = noise.table[bucket, uint32(1 + second)]
+    if item != TAIL:
+        return item
+    within = (within - first) / max(1 - first, 1e-12) if second else within / first
+    return noise.tail[min(int64(within * len(noise.tail)), len(noise.tail) - 1)]
 
 
 @kernel
-def _item(noise: Distribution, bits: Int) -> Int:
-    bucket = _bucket(noise, bits)
-    item = noise.table[bucket, uint32(1 + (int64(bits & uint64(2**31 - 1)) > noise.table[bucket, 0]))]
-    if len(noise.tail):
-        other = noise.tail[below((bits * uint64(_GOLDEN)) >> uint64(32), len(noise.tail))]
-        item ^= (item ^ other) & (item >> 31)  # `other` if item is TAIL; a branch here could not be predicted
-    return item
+def _point(key: Int, counter: Int) -> float:
+    return (_random_bits(key, counter) >> uint64(11)) * 2.0**-53
 
 
 @compiled
 def _draw(noise: Distribution, size: int, seed: Int) -> np.ndarray:
     items = np.empty(size, np.int32)
     for index in range(size):
-        items[index] = _item(noise, random_bits(mix64(seed), index))
+        items[index] = _item_at(noise, _point(mix64(seed), index))
     return items
 
 
-def fill_negatives(
-    noise: Distribution, clicks: UserItems, users: np.ndarray, out: np.ndarray, slots: range, seed: Int
-) -> None:
-    """Fill these slots of `out` with draws that the row's user has not clicked. Nothing is checked."""
-    pending = np.empty((len(users) * len(slots), 2), np.uint32)
-    _fill(noise, clicks, users, out, slots.start, slots.stop, uint64(seed), pending)
+@compiled
+def _spread(noise: Distribution, size: int, seed: Int) -> np.ndarray:
+    items, key = np.empty(size, np.int32), mix64(seed)
+    shift = _point(key, size)
+    for index in range(size):
+        place = below(_random_bits(key, index) >> uint64(32), index + 1)  # Fisher and Yates's shuffle, inside out
+        items[index] = items[place]
+        items[place] = _item_at(noise, (index + shift) / size)
+    return items
 
 
-@compiled(_nrt=False)
-def _fill(
-    noise: Distribution,
-    clicks: UserItems,
-    users: np.ndarray,
-    out: np.ndarray,
-    first: int,
-    last: int,
-    seed: Int,
-    pending: np.ndarray,
-) -> None:
-    """Draws everything once, then goes over the (row, slot) places still `pending`: rejection without branches."""
-    key, drawn, count = mix64(seed), uint64(0), uint64(0)
+@compiled
+def _draw_from_lists(pool: UserItems, users: np.ndarray, k: int, seed: Int) -> np.ndarray:
+    items = np.empty((len(users), k), np.int32)
     for row in range(len(users)):
-        if clicks.n_items > _CACHED and row + 2 * _AHEAD < len(users):
-            prefetch(clicks.starts, users[row + 2 * _AHEAD])
-            prefetch(clicks.sketch, clicks.starts[users[row + _AHEAD]])
-            for later in range(_AHEAD * (last - first), (_AHEAD + 1) * (last - first)):
-                prefetch(noise.table, _bucket(noise, random_bits(key, drawn + uint64(later))))
-        own = span(clicks, users[row])
-        for slot in range(uint64(first), uint64(last)):
-            out[row, slot] = item = _item(noise, random_bits(key, drawn))
-            count, drawn = _keep(pending, count, (row, slot), may_have(clicks, own, item)), drawn + uint64(1)
-    for tries in range(1, TRIES + 1):
-        suspects, count = count, uint64(0)
-        for index in range(suspects):
-            place = pending[index, 0], pending[index, 1]
-            count = _keep(pending, count, place, confirm(clicks, users[place[0]], out[place]))
-        clicked, count = count, uint64(0)
-        for index in range(clicked):
-            place, bits = (pending[index, 0], pending[index, 1]), random_bits(key, drawn + index)
-            own = span(clicks, users[place[0]])
-            out[place] = item = _item(noise, bits) if tries < TRIES else _any_other(clicks, own, bits)
-            count = _keep(pending, count, place, tries < TRIES and may_have(clicks, own, item))
-        drawn += clicked
-
-
-@kernel
-def _keep(pending: np.ndarray, count: Int, place: tuple[Int, Int], wanted: Int) -> Int:
-    pending[count, 0], pending[count, 1] = place
-    return count + uint64(wanted)
-
-
-@kernel
-def _any_other(clicks: UserItems, own: tuple[Int, Int], bits: Int) -> Int:
-    """A uniform draw from the items outside a list of distinct items."""
-    start, stop = own
-    item = int64(below(bits >> uint64(32), max(clicks.n_items - (stop - start), 0)))
-    for entry in range(start, stop):
-        item += clicks.items[entry] <= item
-    return item if item < clicks.n_items else NONE
+        for slot in range(k):
+            start, stop = span(pool, users[row])
+            bits = _random_bits(mix64(seed), row * k + slot)
+            items[row, slot] = pool.items[start + below(bits >> uint64(32), stop - start)] if stop > start else NONE
+    return items

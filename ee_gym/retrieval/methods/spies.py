@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.retrieval.lists import codes, distinct, key_pairs, pair_keys
+from ee_gym.retrieval.methods.noise import Seed
 from ee_gym.retrieval.towers import scores, towers_of
 
 MIN_CLICKS = 20
@@ -13,7 +14,9 @@ RANK = 8
 PRIOR_IMPRESSIONS = 20
 
 
-def reliable_negatives(features: ArrayLike, clicked: ArrayLike, spy_share: float = 0.15, seed: int = 0) -> np.ndarray:
+def reliable_negatives(
+    features: ArrayLike, clicked: ArrayLike, spy_share: float = 0.15, seed: Seed = None
+) -> np.ndarray:
     """Which rows are unclicked and score below the spies' mean.
 
     The spies are a random share of the clicks, hidden among the unclicked rows. A linear SVM learns to tell the other
@@ -38,7 +41,7 @@ def reliable_negatives(features: ArrayLike, clicked: ArrayLike, spy_share: float
 
 
 def pair_features(
-    users: ArrayLike, items: ArrayLike, clicked: ArrayLike, n_users: int, n_items: int, seed: int = 0
+    users: ArrayLike, items: ArrayLike, clicked: ArrayLike, n_users: int, n_items: int, seed: Seed = None
 ) -> np.ndarray:
     """For each shown row: the click rate and impressions of its user and of its item, and their affinity.
 
@@ -56,17 +59,20 @@ def pair_features(
             shown = np.bincount(ids[others], minlength=size) + PRIOR_IMPRESSIONS
             rate = (np.bincount(ids[clicks], minlength=size) + PRIOR_IMPRESSIONS * mean_rate) / shown
             features[rows, column], features[rows, column + 1] = np.log(rate)[ids[rows]], np.log(shown)[ids[rows]]
-        left, right = _factors(*key_pairs(distinct(pair_keys(users[clicks], items[clicks]))), n_users, n_items, seed)
+        left, right = _factors(*key_pairs(distinct(pair_keys(users[clicks], items[clicks]))), n_users, n_items, rng)
         features[rows, 4] = scores(towers_of(left, right, np.zeros(n_items)), users[rows], items[rows, None])[:, 0]
     return features
 
 
-def _factors(users: np.ndarray, items: np.ndarray, n_users: int, n_items: int, seed: int) -> list[np.ndarray]:
+def _factors(
+    users: np.ndarray, items: np.ndarray, n_users: int, n_items: int, rng: np.random.Generator
+) -> list[np.ndarray]:
     """Unit vectors for users and items, from a truncated SVD of the clicks. Their dot product is the affinity."""
     from scipy.sparse import csr_array
     from sklearn.utils.extmath import randomized_svd
 
     weights = (np.bincount(users)[users] * np.bincount(items)[items]).astype(np.float32) ** -0.25
     matrix = csr_array((weights, (users, items)), shape=(n_users, n_items))
-    left, _, right = randomized_svd(matrix, min(RANK, n_users, n_items), n_oversamples=4, n_iter=4, random_state=seed)
+    rank, seed = min(RANK, n_users, n_items), rng.integers(2**32)
+    left, _, right = randomized_svd(matrix, rank, n_oversamples=4, n_iter=4, random_state=seed)
     return [side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in (left, right.T)]

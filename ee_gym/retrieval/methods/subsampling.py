@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.retrieval.lists import codes
+from ee_gym.retrieval.methods.noise import Seed
 
 
 def keep_probabilities(counts: ArrayLike, beta: float | None = None, power: float = 0.5) -> np.ndarray:
@@ -20,7 +21,7 @@ def keep_probabilities(counts: ArrayLike, beta: float | None = None, power: floa
 
 
 def subsample(
-    items: ArrayLike, counts: ArrayLike, beta: float | None = None, power: float = 0.5, seed: int = 0
+    items: ArrayLike, counts: ArrayLike, beta: float | None = None, power: float = 0.5, seed: Seed = None
 ) -> np.ndarray:
     """Which unclicked rows to keep, given each row's item and each item's count of impressions."""
     keep = keep_probabilities(counts, beta, power)
