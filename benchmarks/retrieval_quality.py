@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from reporting import print_table
-from retrieval_splits import Scorer, Split, by_vectors, hold_out, recall, timed
 from scipy.sparse import csr_matrix, diags
 from threadpoolctl import threadpool_limits
 
 from ee_bench import fit
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe
+from reporting import print_table
+from retrieval_splits import Scorer, Split, by_vectors, hold_out, recall, timed
 
 TUNING_USERS = 3000
 Trainer = Callable[[csr_matrix], Scorer]

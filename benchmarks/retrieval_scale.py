@@ -41,7 +41,7 @@ def main(rows: int = 10_000_000, ids: int = 1_000_000, click_rate: float = 1.0) 
         model = fit(log)
         model.save(Path(folder, "model"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts in KiB
-        print(f"{model} from {rows:,} rows: {time.process_time() - start:.0f} CPU s, peak {peak:.2f} GB", flush=True)
+        print(f"{model!r} from {rows:,} rows: {time.process_time() - start:.0f} CPU s, peak {peak:.2f} GB", flush=True)
         del model
         smaller = write_log(Path(folder, "small.csv"), rows // 4, ids, click_rate)
         for count, path in ((rows // 4, smaller), (rows, log)):

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from reporting import print_table
-from retrieval_splits import K, Split, by_vectors, hold_out, recall, timed
 from scipy.sparse import csr_matrix, diags, hstack, identity
 
 from ee_bench import Model, fit
 from ee_gym.logs import read_features
 from ee_gym.logs.encoder import Encoder
+from reporting import print_table
+from retrieval_splits import K, Split, by_vectors, hold_out, recall, timed
 
 Rows = Iterator[tuple[str, str]]
 

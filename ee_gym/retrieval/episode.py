@@ -103,5 +103,5 @@ class Episode:
     def _finished_top(self) -> np.ndarray:
         """The test users' top items once the model is finished as `fit` would, which can change the best recipe."""
         towers, rows, held, k = self.trainer.towers, self.data.rows, self.validation.held, self.training.k
-        finish, _ = tune(Terms(towers, rows, held.users), held, Finish(), k)
+        finish, _ = tune([(Terms(towers, rows, held.users), held)], Finish(), k)
         return Terms(towers, rows, self.data.test.users).top(finish, k)

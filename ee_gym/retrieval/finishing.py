@@ -4,6 +4,7 @@ Unit vectors cannot say how popular an item is or how sure they are, and these t
 model is still a dot product plus a bias.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -90,11 +91,16 @@ def gain_in_errors(new: Floats, old: Floats) -> float:
     return float(change.sum() / (np.sqrt(np.square(change).sum()) or 1))
 
 
-def tune(terms: Terms, held: HeldOut, finish: Finish, k: int, threads: Threads = ONE_THREAD) -> tuple[Finish, Floats]:
-    """The best finish near this one for `held`, whose users the terms are for, and each click's part of its score."""
+def tune(
+    folds: Sequence[tuple[Terms, HeldOut]], finish: Finish, k: int, threads: Threads = ONE_THREAD
+) -> tuple[Finish, Floats]:
+    """The best finish near this one, and each held-out click's part of its score.
+
+    A fold is some held-out clicks, and a model's terms for their users.
+    """
     for _ in range(MOST_SHORTLISTS):
-        shortlists = _Shortlists(terms, held, terms.top(finish, SHORTLIST * k, threads), k, threads)
-        first = shortlists.score(finish).sum()
+        shortlists = [_Shortlists(terms, held, finish, k, threads) for terms, held in folds]
+        first = _score(shortlists, finish).sum()
         finish, found = _climb(shortlists, finish)
         if found.sum() <= first * (1 + SETTLED):
             break
@@ -104,7 +110,8 @@ def tune(terms: Terms, held: HeldOut, finish: Finish, k: int, threads: Threads =
 class _Shortlists:
     """Every term's scores for each user's best items, which make the score of any finish cheap to find."""
 
-    def __init__(self, terms: Terms, held: HeldOut, top: np.ndarray, k: int, threads: Threads) -> None:
+    def __init__(self, terms: Terms, held: HeldOut, finish: Finish, k: int, threads: Threads) -> None:
+        top = terms.top(finish, SHORTLIST * k, threads)
         self.terms, self.stakes, self.k = terms, held.stakes, k
         self.clicks, self.places = held.hits(top).nonzero()
         users, self.rows = np.unique(held.rows[self.clicks], return_inverse=True)
@@ -142,15 +149,19 @@ def _ranks(values: np.ndarray, weights: np.ndarray, rows: np.ndarray, places: np
     return ranks
 
 
-def _climb(shortlists: _Shortlists, finish: Finish) -> tuple[Finish, Floats]:
+def _score(folds: list[_Shortlists], finish: Finish) -> Floats:
+    return np.concatenate([fold.score(finish) for fold in folds]) / len(folds)
+
+
+def _climb(folds: list[_Shortlists], finish: Finish) -> tuple[Finish, Floats]:
     """Move one share at a time while that clearly gains, by steps that shrink."""
-    found = shortlists.score(finish)
+    found = _score(folds, finish)
     for size in (2, 1, 1, 0.5, 0.5):
         for name, step in _STEPS._asdict().items():
             for move in (size * step, -size * step):
                 for _ in range(4):
                     moved = finish._replace(**{name: round(getattr(finish, name) + move, 3)})
-                    new = shortlists.score(moved)
+                    new = _score(folds, moved)
                     if gain_in_errors(new, found) <= EVIDENCE:
                         break
                     finish, found = moved, new

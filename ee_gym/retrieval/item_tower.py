@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 MOST_EXAMPLES = 100_000
 PENALTIES = (0.3, 1, 3, 10, 30, 100)
-TRUST = 0.5  # an example counts by this power of its clicks
+TRUST = 0.25  # an example counts by this power of its clicks
 PROBES = 4  # the penalty is chosen on so many random mixtures of the columns
 
 

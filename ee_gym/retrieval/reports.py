@@ -22,7 +22,7 @@ def metric_lines(title: str, metrics: Mapping[str, float], k: int) -> list[str]:
     """A table of a model's metrics beside most-popular's."""
     names = [name for name in _HEADINGS if name in metrics]
     lines = [
-        f"{title} at {k}, over {metrics['users']:,} users",
+        f"{title} at {k}, over {metrics['users']:,.0f} users",
         " " * 14 + "".join(f"{_HEADINGS[n]:>13}" for n in names),
     ]
     for label, prefix in (("model", ""), ("most popular", "popular_")):

@@ -102,7 +102,7 @@ def fit(
             schedule = agents_schedule(agent, whole, usable, settings, seed, runner) if agent else None
             if schedule:
                 entrants = [entrants[0]._replace(recipe=Counter(schedule).most_common(1)[0][0])]
-            outcome = race.Race(whole, rows, settings, debias, features, rng).run(entrants, runner)
+            outcome = race.Race(whole, rows, settings, debias, features, rng, runner).run(entrants)
             plan = _after_race(outcome, entrants, settings, rows)
             plan.schedule, plan.notes = schedule or plan.schedule, left_out + plan.notes
         model = _train(plan, whole, rows, features, rng, runner)

@@ -20,10 +20,11 @@ from ee_gym.retrieval.metrics import HeldOut
 from ee_gym.retrieval.recipes import COLDEST, MAX_NEGATIVES, Recipe
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.split import hold_out
-from ee_gym.retrieval.trainer import Trainer, copy_of
+from ee_gym.retrieval.trainer import Trainer, copy_of, new_learner
 from ee_gym.retrieval.training import CONTEXT, Training, temperature
 
 VALIDATION_SHARE, MOST_VALIDATION = 0.1, 100_000
+ENOUGH_VALIDATION, MOST_FOLDS = 15_000, 3  # a small log is split several times over, to get so many clicks
 SCORES, FEWEST_USERS, MOST_USERS = 3e8, 2048, 20_000  # judging one heat ranks about so many user-item pairs
 TRUNK, HEAT, FINAL = 1 / 4, 1 / 10, 1 / 4  # the length of each stage, as a share of the epochs
 FINALISTS = 4  # besides the default
@@ -82,6 +83,17 @@ class Outcome:
     trials: list[dict[str, object]]  # for the record
 
 
+class _Fold:
+    """One split of the log. The heats are judged on `few` of its validation users, and the final on `many`."""
+
+    def __init__(self, log: ClickLog, share: float, debias: bool, seed: int) -> None:
+        kept, held = hold_out(log, share, seed)
+        self.rows, self.seed = TrainingRows(kept), seed
+        users = int(np.clip(SCORES / self.rows.n_items, FEWEST_USERS, MOST_USERS))
+        impressions = self.rows.impressions if debias else None
+        self.few, self.many = (HeldOut(held, self.rows.clicks, size, impressions) for size in (users, 2 * users))
+
+
 class Race:
     """`whole` holds the rows of all of `log`. With `debias`, validation clicks are corrected for impressions."""
 
@@ -93,63 +105,72 @@ class Race:
         debias: bool,
         features: ItemFeatures | None,
         rng: np.random.Generator,
+        runner: Runner,
     ) -> None:
-        self.whole, self.features, self.rng = whole, features, rng
-        self.training = replace(training, learning_rate=training.rate(whole))
-        self.epochs, self.seed = training.passes(len(whole.positives)), int(rng.integers(2**62))
-        kept, held = hold_out(log, min(VALIDATION_SHARE, MOST_VALIDATION / len(whole.positives)), self.seed)
-        self.rows = TrainingRows(kept)
-        users = int(np.clip(SCORES / whole.n_items, FEWEST_USERS, MOST_USERS))
-        impressions = self.rows.impressions if debias else None
-        self.few, self.many = (HeldOut(held, self.rows.clicks, size, impressions) for size in (users, 2 * users))
+        clicks = len(whole.positives)
+        self.whole, self.features, self.rng, self.runner = whole, features, rng, runner
+        self.training, self.epochs = replace(training, learning_rate=training.rate(whole)), training.passes(clicks)
+        share = min(VALIDATION_SHARE, MOST_VALIDATION / clicks)
+        count = 1 if log.time is not None else int(np.clip(round(ENOUGH_VALIDATION / share / clicks), 1, MOST_FOLDS))
+        folds = [_Fold(log, share, debias, seed) for seed in rng.integers(2**62, size=count).tolist()]
+        self.folds = [fold for fold in folds if len(fold.few)]
 
-    def run(self, entrants: list[Candidate], runner: Runner) -> Outcome | None:
+    def run(self, entrants: list[Candidate]) -> Outcome | None:
         """The first entrant wins unless another clearly beats it. None if the log is too small to tell."""
-        default, *others = entrants
-        if not len(self.few) or self.rows.obstacle(default.recipe):
+        able = [one for one in entrants if not any(fold.rows.obstacle(one.recipe) for fold in self.folds)]
+        if not self.folds or entrants[0] not in able:
             return None
-        others = [other for other in others if not self.rows.obstacle(other.recipe)]
-        trunk = Trainer(self.rows, replace(self.training, context=default.context), self.rng)
-        runner.run(trunk, [default.realised(self.whole)], TRUNK * self.epochs, (1, 1 if others else 0))
+        default, *others = able
+        trunks = [new_learner(self.whole.n_users, self.whole.n_items, self.training.dim, self.rng) for _ in self.folds]
+        self._train(default, trunks, TRUNK, last_pace=1 if others else 0)
         finish = usual_finish(default.context)
         if not others:
-            return Outcome(self._judge(default, trunk.learner, self.few, finish, True, runner), trunk.learner, [])
-
-        def trial(candidate: Candidate, stage: float, start: Finish) -> Trial:
-            training = replace(self.training, context=candidate.context)
-            trainer = Trainer(self.rows, training, np.random.default_rng(self.seed), copy_of(trunk.learner))
-            runner.run(trainer, [candidate.realised(self.whole)], stage * self.epochs)
-            held = self.many if stage == FINAL else self.few
-            return self._judge(candidate, trainer.learner, held, start, stage == FINAL, runner)
-
-        def stage(field: list[Candidate], length: float, start: Finish) -> list[Trial]:
-            first = trial(default, length, start)
-            starts = [first.finish if one.context == default.context else usual_finish(one.context) for one in field]
-            return [first, *(trial(one, length, own) for one, own in zip(field, starts, strict=True))]
-
-        heats = stage(others, HEAT, finish)
-        finals = stage(_finalists(heats), FINAL, heats[0].finish)
+            return Outcome(self._judge(default, trunks, [fold.few for fold in self.folds], finish, True), trunks[0], [])
+        heats = self._stage([default, *others], trunks, finish, final=False)
+        finals = self._stage([default, *_finalists(heats)], trunks, heats[0].finish, final=True)
         winner = (_leaders(finals, CONVINCING) or finals)[0]
-        return Outcome(winner, trunk.learner, self._record("heat", heats) + self._record("final", finals))
+        return Outcome(winner, trunks[0], self._record("heat", heats) + self._record("final", finals))
+
+    def _stage(self, field: list[Candidate], trunks: list[Learner], finish: Finish, final: bool) -> list[Trial]:
+        """A trial of each candidate. The others' searches for a finish start from the first's."""
+        trials: list[Trial] = []
+        for candidate in field:
+            learners = [copy_of(trunk) for trunk in trunks]
+            self._train(candidate, learners, FINAL if final else HEAT)
+            start = finish if candidate.context == field[0].context else usual_finish(candidate.context)
+            held = [fold.many if final else fold.few for fold in self.folds]
+            trials.append(self._judge(candidate, learners, held, start, final))
+            finish = trials[0].finish
+            del learners  # before the next copies are made
+        return trials
+
+    def _train(self, candidate: Candidate, learners: list[Learner], length: float, last_pace: float = 0) -> None:
+        training = replace(self.training, context=candidate.context)
+        for fold, learner in zip(self.folds, learners, strict=True):
+            trainer = Trainer(fold.rows, training, np.random.default_rng(fold.seed), learner)
+            recipe = candidate.realised(self.whole)
+            self.runner.run(trainer, [recipe], length * self.epochs, (1, last_pace), counted=fold is self.folds[0])
 
     def _judge(
-        self, candidate: Candidate, learner: Learner, held: HeldOut, start: Finish, fully: bool, runner: Runner
+        self, candidate: Candidate, learners: list[Learner], held: list[HeldOut], start: Finish, fully: bool
     ) -> Trial:
-        towers, k = learner.towers, self.training.k
-        predicted = self.features.predict(towers.items, self.rows.clicks) if self.features and fully else None
-        terms = Terms(towers, self.rows, held.users, predicted)
-        finish, found = tune(terms, held, start, k, runner.threads)
-        return Trial(candidate, finish, found, held.report(terms.top(finish, k, runner.threads)) if fully else {})
+        """`fully` adds any item features' term, and the metrics."""
+        k, threads, folds = self.training.k, self.runner.threads, []
+        for fold, (towers, *_), clicks in zip(self.folds, learners, held, strict=True):
+            predicted = self.features.predict(towers.items, fold.rows.clicks) if self.features and fully else None
+            folds.append((Terms(towers, fold.rows, clicks.users, predicted), clicks))
+        finish, found = tune(folds, start, k, threads)
+        reports = [clicks.report(terms.top(finish, k, threads)) for terms, clicks in folds if fully]
+        metrics = {name: float(np.mean([own[name] for own in reports])) for name in (reports[0] if fully else ())}
+        return Trial(candidate, finish, found, metrics)
 
     def _record(self, stage: str, trials: list[Trial]) -> list[dict[str, object]]:
         records: list[dict[str, object]] = []
         for trial in trials:
-            recipe = trial.candidate.realised(self.whole)
-            settings = {"negatives": recipe.negatives, "temperature": recipe.temperature}
+            recipe, context = trial.candidate.realised(self.whole), trial.candidate.context
+            settings = {"negatives": recipe.negatives, "temperature": recipe.temperature, "context": context}
             scores = {"score": float(trial.found.sum()), "lead": gain_in_errors(trial.found, trials[0].found)}
-            records.append(
-                {"stage": stage, "recipe": recipe.name, **settings, "context": trial.candidate.context, **scores}
-            )
+            records.append({"stage": stage, "recipe": recipe.name, **settings, **scores})
         return records
 
 

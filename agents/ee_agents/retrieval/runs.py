@@ -20,7 +20,12 @@ class Runner:
         self._done, self._ticks = 0.0, 0
 
     def run(
-        self, trainer: Trainer, schedule: Sequence[Recipe], epochs: float, pace: tuple[float, float] = (1, 0)
+        self,
+        trainer: Trainer,
+        schedule: Sequence[Recipe],
+        epochs: float,
+        pace: tuple[float, float] = (1, 0),
+        counted: bool = True,
     ) -> list[Recipe]:
         """Spread `schedule` over the epochs, while the learning rate goes from one pace to the other.
 
@@ -32,7 +37,8 @@ class Runner:
         for step, recipe in enumerate(recipes):
             now = pace[0] + (pace[1] - pace[0]) * step / steps
             trainer.step(recipe, math.ceil(positives / steps), now, self.threads)
-            self.advance(epochs / steps)
+            if counted:
+                self.advance(epochs / steps)
         return recipes
 
     def advance(self, epochs: float) -> None:
