@@ -1,28 +1,25 @@
-"""`auto` against the best fixed recipe: python benchmarks/retrieval_auto.py [--log TRAIN --test-log TEST]."""
+"""`auto` against random choice and the best fixed recipe: python benchmarks/retrieval_auto.py [--log CLICKS]."""
 
 from pathlib import Path
 
 import typer
 
 from ee_bench import compare
-from ee_bench.report.intervals import mean_and_half_width
-from ee_gym.retrieval.env import NegativeSamplingEnv
+from ee_bench.report.intervals import mean_and_half_width, plus_minus
+from reporting import print_table
 
-AGENTS = ("auto", "auto:informed=false", "thompson", "random")
+AGENTS = ("auto", "thompson", "random")
 
 
-def main(log: Path | None = None, test_log: Path | None = None, runs: int = 16, seed: int = 0) -> None:
-    options = NegativeSamplingEnv.prepare({"log": log, "test_log": test_log})
-    recipes = NegativeSamplingEnv(**options).recipes
-    result = compare("NegativeSampling-v0", [*AGENTS, *recipes], runs=runs, seed=seed, **options)
-    quality = {name: metrics["quality"] for name, metrics in result.metrics.items()}
-    best = max(recipes, key=lambda name: quality[name].mean())
-    fastest = min(recipes, key=lambda name: result.regret[name].mean())
-    print(f"| agent | regret | more than `auto` (paired) | final quality | share of `{best}`'s |\n" + "|---" * 5 + "|")
-    for name in dict.fromkeys((*AGENTS, fastest, best, "uniform")):
-        extra = "{:+.2f} ± {:.2f}".format(*mean_and_half_width(result.regret[name] - result.regret["auto"]))
-        share = "{:.1f} ± {:.1f}%".format(*mean_and_half_width(100 * quality[name] / quality[best]))
-        print(f"| `{name}` | {result.regret[name].mean():.2f} | {extra} | {quality[name].mean():.3f} | {share} |")
+def main(log: Path | None = None, runs: int = 16, seed: int = 0) -> None:
+    result = compare("NegativeSampling-v0", runs=runs, seed=seed, log=log)
+    regret, quality = result.regret, {name: metrics["quality"] for name, metrics in result.metrics.items()}
+    best = min(result.settings["actions"], key=lambda name: regret[name].mean())
+    rows: list[list[object]] = [["agent", "regret", "minus `random`'s", "final quality", "minus `random`'s"]]
+    for name in (*AGENTS, best):
+        gaps = [plus_minus(*mean_and_half_width(values[name] - values["random"])) for values in (regret, quality)]
+        rows.append([f"`{name}`", f"{regret[name].mean():.2f}", gaps[0], f"{quality[name].mean():.3f}", gaps[1]])
+    print_table(rows)
 
 
 if __name__ == "__main__":

@@ -69,8 +69,8 @@ def recall(scorer: Scorer, train: csr_matrix, test: csr_matrix) -> float:
     for rows in np.array_split(users, -(-len(users) // 256)):
         scores = np.array(scorer(rows), np.float32)
         scores[train[rows].nonzero()] = -np.inf
-        top, wanted = np.argpartition(-scores, K)[:, :K], test[rows].toarray()
-        shares.append(np.take_along_axis(wanted, top, 1).sum(axis=1) / wanted.sum(axis=1))
+        top, wanted = np.argpartition(scores, -K)[:, -K:], test[rows]
+        shares.append(wanted[np.arange(len(rows))[:, None], top].toarray().sum(axis=1) / wanted.getnnz(axis=1))
     return float(np.concatenate(shares).mean())
 
 

@@ -77,13 +77,13 @@ STUDIES = {
     "retrieval": Study(
         "NegativeSampling-v0",
         {},
-        ("random", "auto", "nce"),
+        ("random", "auto", "pu"),
         ("shared",),
         rates=(3e-3, 1e-2),
         online_rates=(3e-3, 1e-2),
         seeds=2,
         steps=3200,
-        runs=8,
+        runs=16,
         online_runs=8,
     ),
 }

@@ -27,7 +27,7 @@ VALIDATION_SHARE, MOST_VALIDATION = 0.1, 100_000
 ENOUGH_VALIDATION, MOST_FOLDS = 15_000, 3  # a small log is split several times over, to get so many clicks
 SCORES, FEWEST_USERS, MOST_USERS = 3e8, 2048, 20_000  # judging one heat ranks about so many user-item pairs
 TRUNK, HEAT, FINAL = 1 / 4, 1 / 10, 1 / 4  # the length of each stage, as a share of the epochs
-FINALISTS = 4  # besides the default
+FINALISTS = 3  # besides the default
 PROMISING, CONVINCING = 0.5, 1.5  # the lead over the default, in standard errors, that reaches the final and wins it
 HOTTER = 1.25
 
@@ -181,11 +181,14 @@ def _leaders(trials: list[Trial], errors: float) -> list[Trial]:
 
 
 def _finalists(heats: list[Trial]) -> list[Candidate]:
-    """All the promising changes together, the same with a further step in temperature, then the best single ones."""
+    """All the promising changes together, the same a step hotter, and then the best single changes.
+
+    Short trials flatter a low temperature, so there is no step colder.
+    """
     leaders = [trial.candidate for trial in _leaders(heats, PROMISING)]
     if not leaders:
         return []
     together = leaders[0]
     for leader in leaders[1:]:
         together = together.joined(leader, heats[0].candidate)
-    return list(dict.fromkeys([together, together._replace(heat=2 * together.heat), *leaders]))[:FINALISTS]
+    return list(dict.fromkeys([together, together._replace(heat=max(together.heat, 2 * together.heat)), *leaders]))[:FINALISTS]
