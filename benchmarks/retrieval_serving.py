@@ -31,7 +31,7 @@ def search(split: Split, model: Model, folder: Path) -> Rows:
 
     users, items = model.user_vectors[:: -(-len(model.user_ids) // 5000)].copy(), model.item_vectors
     exact = faiss.knn(users, items, K, faiss.METRIC_INNER_PRODUCT)[1]
-    for kind, setting in (("HNSW32", "efSearch=64"), ("PQ13", ""), ("PQ13,RFlat", "k_factor_rf=5")):
+    for kind, setting in (("HNSW32", "efSearch=64"), ("PQ13np,RFlat", "k_factor_rf=10")):
         index = faiss.index_factory(items.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
         index.train(items)
         index.add(items)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ee_gym.compiler.vector import WIDTH, load, prefetch, splat, store
+from ee_gym.compiler.vector import WIDTH, load, prefetch, splat, store, total
 from ee_gym.kernels.casts import float32, int64, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import ONE, ZERO, Int, Real, sqrt
@@ -135,7 +135,11 @@ def _step(
     square = max(slope * slope * dot(vectors, source, vectors, source) - outward * outward, ZERO)
     squares[row] += square
     step = rate / sqrt(squares[row] + float32(1e-8))
-    shrink = ONE / sqrt(dot(table, row, table, row) + step * step * square)
-    kept, moved = splat((ONE + step * outward) * shrink), splat(step * slope * shrink)
+    kept, moved, squared = splat(ONE + step * outward), splat(step * slope), splat(0.0)
     for column in range(0, table.shape[1], WIDTH):
-        store(table, (row, column), kept * load(table, (row, column)) - moved * load(vectors, (source, column)))
+        vector = kept * load(table, (row, column)) - moved * load(vectors, (source, column))
+        store(table, (row, column), vector)
+        squared = squared + vector * vector
+    shrink = splat(ONE / sqrt(total(squared) + float32(1e-20)))
+    for column in range(0, table.shape[1], WIDTH):
+        store(table, (row, column), shrink * load(table, (row, column)))

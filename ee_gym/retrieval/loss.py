@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ee_gym.compiler.products import multiply
-from ee_gym.compiler.vector import WIDTH, aligned_zeros, load, splat, store
+from ee_gym.compiler.vector import WIDTH, aligned_zeros, load, padded, splat, store
 from ee_gym.kernels.casts import float32, uint32
 from ee_gym.kernels.jit import compiled, kernel
 from ee_gym.kernels.maths import INF, ONE, ZERO, Int, Real, exp, log1p, sqrt
@@ -57,7 +57,7 @@ def empty_gradients(batches: Batches, together: int, dim: int) -> Gradients:
 
 def empty_scratch(batches: Batches, dim: int) -> Scratch:
     shared = batches.shared.shape[1]
-    items, queries, scores = aligned_zeros(shared, dim), aligned_zeros(dim, WIDTH), aligned_zeros(shared, WIDTH)
+    items, queries, scores = aligned_zeros(shared, dim), aligned_zeros(padded(dim), WIDTH), aligned_zeros(shared, WIDTH)
     lengths, sums = aligned_zeros(2, WIDTH)
     return Scratch(items, queries, scores, lengths, sums, empty_places(batches))
 

@@ -1,5 +1,6 @@
 """Draw a recipe's samples: for the trainer, and for a training loop of your own."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from ee_gym.retrieval.methods.noise import Seed, draw_from_lists
 from ee_gym.retrieval.recipes import Recipe
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.training import temperature
+
+Score = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 
 def draw_batches(
@@ -73,10 +76,12 @@ class Sampler:
         self.user_ids, self.item_ids = whole.user_ids, whole.item_ids
         self.clicks, self.weights = self._rows.positives.astype(np.int64), self._rows.weights.copy()
         self.temperature = temperature(self.recipe, self._rows)
+        users, positives = self._rows.positives[:1].T.copy()
+        self._sample(
+            users, positives, None, np.random.default_rng(0)
+        )  # builds the tables and compiles, before any loop
 
-    def sample(
-        self, users: ArrayLike, positives: ArrayLike, score: Callable[[np.ndarray, np.ndarray], ArrayLike] | None = None
-    ) -> Samples:
+    def sample(self, users: ArrayLike, positives: ArrayLike, score: Score | None = None) -> Samples:
         """Negatives for a batch. Hard ones need `score(users, items)`, which returns a (users, items) matrix."""
         rows, recipe = self._rows, self.recipe
         users, positives = codes("users", users, rows.n_users), codes("positives", positives, rows.n_items)
@@ -84,22 +89,29 @@ class Sampler:
             raise ValueError(f"need one positive for each user, not the shapes {users.shape} and {positives.shape}")
         if recipe.hard and score is None:
             raise ValueError(f"{recipe.name!r} mines hard negatives, so it needs score=")
-        batches = draw_batches(rows, recipe, users, positives, len(users), self._rng)
-        shared = batches.shared[0, : batches.easy + batches.hard * batches.best_of]
-        users, own, negatives = (values.astype(np.int64) for values in (batches.users, batches.own, shared))
+        return self._sample(users, positives, score, self._rng)
+
+    def _sample(
+        self, users: np.ndarray, positives: np.ndarray, score: Score | None, rng: np.random.Generator
+    ) -> Samples:
+        rows, recipe = self._rows, self.recipe
+        batches = draw_batches(rows, recipe, users, positives, len(users), rng)
+        easy, drawn = batches.easy, batches.easy + batches.hard * batches.best_of
+        users, own, negatives = (
+            part.astype(np.int64) for part in (batches.users, batches.own, batches.shared[0, :drawn])
+        )
         scores = np.zeros((batches.shared.shape[1], len(users)), np.float32)
         if batches.hard and score is not None:
-            candidates = negatives[batches.easy :]
-            given = np.asarray(score(users, candidates), np.float32)
-            if given.shape != (len(users), len(candidates)) or not np.isfinite(given).all():
-                raise ValueError(f"score must return finite numbers shaped {len(users), len(candidates)}")
-            scores[batches.easy : len(shared)] = given.T
-        places = empty_places(batches)
-        fill_places(batches.shared[0], places)
+            given = np.asarray(score(users, negatives[easy:]), np.float32)
+            if given.shape != (len(users), drawn - easy) or not np.isfinite(given).all():
+                raise ValueError(f"score must return finite numbers shaped {len(users), drawn - easy}")
+            scores[easy:drawn] = given.T
+        fill_places(batches.shared[0], places := empty_places(batches))
         rule_out(batches, 0, rows.clicks, places, scores, len(users))
-        never = np.float32(np.inf)
-        offsets = np.where(scores[: len(shared)] > -np.inf, batches.offsets[shared, None], never).T
-        own_offsets = np.where(own == NONE, never, batches.offsets[own])
+        np.copyto(scores[easy:drawn], 0, where=scores[easy:drawn] > -np.inf)
+        more = np.float32(math.log(drawn / recipe.draws) if drawn else 0)  # in-batch, k follows the size of the batch
+        offsets = np.subtract(batches.offsets[negatives, None] + more, scores[:drawn], out=scores[:drawn]).T
+        own_offsets = np.where(own == NONE, np.float32(np.inf), batches.offsets[own] + more)
         shown = np.maximum(own[:, 1:], 0)
         return Samples(
             users, own[:, 0], batches.labels, own_offsets[:, 0], negatives, offsets, shown, own_offsets[:, 1:]

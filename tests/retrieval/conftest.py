@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ee_bench import fit
 from ee_gym.retrieval.world import World
 
 
@@ -19,3 +20,8 @@ def grouped_clicks():
     rng = np.random.default_rng(0)
     rows = [(f"u{user}", f"{user % 10 + 10 * place:03}") for user in range(200) for place in rng.permutation(20)[:12]]
     return pd.DataFrame(rows, columns=["user", "item"])
+
+
+@pytest.fixture(scope="session")
+def model(grouped_clicks):
+    return fit(grouped_clicks)

@@ -9,31 +9,28 @@ ID = "ee_gym:NegativeSampling-v0"
 SMALL = {"n_users": 80, "n_items": 120, "n_impressions": 12_000, "horizon": 20}
 
 
-def test_auto_keeps_up_with_the_best_recipe_and_beats_uniform_and_random():
-    recipes = ["shown", "uniform", "piecewise", "popularity", "pu", "fuzzy"]
-    result = compare(ID, ["auto", "random", "uniform", "popularity"], runs=4, seed=7, recipes=recipes, horizon=50)
+def test_auto_has_less_regret_than_random_choice_and_than_its_recipes_alone():
+    recipes = ["shown", "uniform", "piecewise", "in-batch", "hard"]
+    result = compare(ID, ["auto", "random", "uniform"], runs=6, seed=7, recipes=recipes, horizon=60, epochs=18)
     for rival in ("uniform", "random"):
         extra = result.regret[rival] - result.regret["auto"]
-        assert extra.mean() > 2 * extra.std(ddof=1) / 2
+        assert extra.mean() > 2 * extra.std(ddof=1) / 6**0.5
     quality = {name: metrics["quality"].mean() for name, metrics in result.metrics.items()}
-    assert quality["auto"] > 0.98 * quality["popularity"]
+    assert quality["auto"] > quality["uniform"]
 
 
-@pytest.mark.parametrize("recipes", [["shown", "piecewise", "nce"], ["nce", "piecewise", "shown"]])
-def test_without_a_prior_auto_finds_the_sound_recipe_from_its_gains(recipes):
-    env = gym.make(ID, recipes=recipes, regret=False, horizon=60)
-    actions = [step.action for step in play(env, Auto(env, 0, informed=False), seed=0)]
-    assert np.mean(np.array(recipes)[actions[20:]] == "nce") > 0.7
+def test_auto_starts_with_no_view_of_any_recipe():
+    assert Auto(gym.make(ID), 0).probabilities(None) == pytest.approx(1 / 13)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
-def test_evidence_overrules_the_prior_at_any_scale(scale):
+def test_auto_finds_the_harmless_recipe_at_any_scale(scale):
     env = gym.make(ID, recipes=["popularity", "nce", "uniform"], horizon=200)
     agent, rng, actions = Auto(env, 0), np.random.default_rng(0), []
     level = 0.0
     for _ in range(200):
         actions.append(agent.act(None))
-        gain = 0.3 * ([-40, -40, 0][actions[-1]] - level)  # here the recipes that it expects most of do harm
+        gain = 0.3 * ([-40, -40, 0][actions[-1]] - level)
         level += gain
         agent.update(None, actions[-1], scale * (gain + 0.05 * level + rng.normal()))
     assert np.mean(np.equal(actions[50:], 2)) > 0.6
@@ -49,7 +46,7 @@ def test_a_batch_acts_as_single_agents_do_across_episodes():
 
 def test_a_saved_agent_goes_on_as_it_would_have(tmp_path):
     env = gym.make(ID, **SMALL)
-    agent = Auto(env, 0, debias_every=3)
+    agent = Auto(env, 0)
     list(play(env, agent, 4, seed=0))
     agent.save(tmp_path / "auto.npz")
     loaded = Auto.load(tmp_path / "auto.npz")

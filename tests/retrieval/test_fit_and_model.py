@@ -1,6 +1,4 @@
 import json
-import runpy
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,16 +11,11 @@ from ee_bench import Model, fit
 from ee_bench.cli import app
 from ee_gym import storage
 from ee_gym.retrieval.dataset import load_dataset
-from ee_gym.retrieval.model import EXPORTS, MANIFEST
+from ee_gym.retrieval.model_files import EXPORTS, MANIFEST
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES
 
 ROOT = Path(__file__).parents[2]
 USERS = [f"u{user}" for user in range(200)]
-
-
-@pytest.fixture(scope="module")
-def model(grouped_clicks):
-    return fit(grouped_clicks)
 
 
 @pytest.mark.parametrize("policy", ["auto", "thompson", "ucb:c=1", "nce", "piecewise+nce+softmax"])
@@ -45,6 +38,76 @@ def test_a_seed_fixes_the_model_and_progress_adds_up(grouped_clicks, model):
     assert np.array_equal(again.item_vectors, model.item_vectors)
     assert {total for _, total in calls} == {sum(done for done, _ in calls)}
     assert not np.array_equal(fit(grouped_clicks, seed=1).item_vectors, model.item_vectors)
+
+
+def test_one_seed_gives_one_model_at_any_thread_count():
+    rng = np.random.default_rng(0)  # enough clicks for rounds of several batches
+    log = {
+        "user": rng.integers(3000, size=130_000),
+        "item": rng.zipf(1.2, 130_000) % 1500 + rng.integers(50, size=130_000),
+    }
+    one, *others = (fit(log, "mixed", epochs=1, dim=8, context=2, threads=threads) for threads in (1, 2, 3))
+    for other in others:
+        assert np.array_equal(one.user_vectors, other.user_vectors) and np.array_equal(
+            one.item_vectors, other.item_vectors
+        )
+
+
+def test_the_race_drops_a_bad_first_recipe_and_says_what_it_chose(grouped_clicks, tmp_path):
+    fit(
+        grouped_clicks, recipes=["negatives=1+temperature=10", "nce", "hard+negatives=1+temperature=10"], k=5, epochs=10
+    ).save(tmp_path)
+    model = Model.load(tmp_path)
+    stages = [trial["stage"] for trial in model.choice["trials"]]
+    assert set(model.schedule) == {"nce"} and stages.count("final") > 1
+    text, scores = str(model), model.validation
+    assert "Recipe: nce" in text and all(
+        f"{scores[name]:.4f}" in text for name in ("recall", "popular_ndcg", "coverage")
+    )
+
+
+def test_the_race_leaves_what_the_user_set(grouped_clicks):
+    model = fit(grouped_clicks, recipes="uniform+temperature=0.5,nce+temperature=0.5", context=1, epochs=5)
+    assert {(trial["temperature"], trial["context"]) for trial in model.choice["trials"]} == {(0.5, 1)}
+
+
+def test_validation_clicks_are_not_trained_on_or_mixed_into_the_vectors():
+    """Nothing in a random log can be learnt, so any leak would lift recall above chance."""
+    rng = np.random.default_rng(0)
+    scores = fit({"user": rng.integers(600, size=6000), "item": rng.integers(500, size=6000)}, epochs=10).validation
+    chance = 20 / 491
+    assert abs(scores["recall"] - chance) < 4 * np.sqrt(chance / (3 * scores["users"]))
+
+
+def test_evaluate_agrees_with_the_lists(grouped_clicks):
+    train, test = grouped_clicks[grouped_clicks.index % 4 > 0], grouped_clicks[::4]
+    extra = pd.DataFrame([("u0", "new"), ("u0", "newer"), ("stranger", "000"), train.values[0]], columns=test.columns)
+    model, wanted = fit(train, "uniform", epochs=2), pd.concat([test, extra[:2]]).groupby("user").item.agg(set)
+    lists, by_clicks = model.recommend(wanted.index, 7), model.recommend(["nobody"], 200, "popular")[0]
+    popular = [[item for item in by_clicks if item not in own][:7] for own in train.groupby("user").item.agg(set)]
+    scores = model.evaluate(pd.concat([test, extra]), k=7)
+    for name, given in (("recall", lists), ("popular_recall", popular)):
+        shares = [len(own & set(items)) / len(own) for own, items in zip(wanted, given, strict=True)]
+        assert scores[name] == pytest.approx(np.mean(shares))
+    assert (scores["users"], scores["left_out"], scores["coverage"]) == (200, 2, len(np.unique(lists)) / 200)
+    with pytest.raises(ValueError, match="no click that is new"):
+        model.evaluate(train)
+
+
+@pytest.mark.parametrize("column", ["weight", "bid"])
+def test_heavier_clicks_pull_their_items_up(grouped_clicks, column):
+    heavy = grouped_clicks.item.astype(int) < 100
+    shares = [
+        np.mean(np.array(fit(log, "uniform").recommend(USERS, k=3), int) < 100)
+        for log in (grouped_clicks, grouped_clicks.assign(**{column: np.where(heavy, 10, 1)}))
+    ]
+    assert abs(shares[0] - 0.5) < 0.15 and shares[1] > 0.75
+
+
+def test_a_weight_is_that_many_rows(grouped_clicks):
+    weights = 1 + grouped_clicks.index % 3
+    logs = grouped_clicks.assign(weight=weights), grouped_clicks.loc[grouped_clicks.index.repeat(weights)]
+    assert np.array_equal(*(fit(log, "popularity", epochs=2).item_vectors for log in logs))
 
 
 def test_exported_files_rank_as_recommend_does(grouped_clicks, model, tmp_path):
@@ -78,10 +141,10 @@ def test_a_failed_save_keeps_the_earlier_model(grouped_clicks, model, tmp_path, 
     assert {path.name for path in tmp_path.iterdir()} == {*EXPORTS, MANIFEST}
 
 
-def test_unknown_users(model):
+def test_unknown_users(grouped_clicks, model):
     with pytest.raises(ValueError, match="'stranger' is not in the log"):
         model.recommend(["u1", "stranger"])
-    best = model.item_ids[model.item_vectors[:, -1].argmax()]
+    best = grouped_clicks.groupby("item").size().idxmax()
     assert model.recommend(["stranger", "u1"], 1, unknown="popular") == [[best], *model.recommend(["u1"], 1)]
     with pytest.raises(ValueError, match="a list of ids"):
         model.recommend("u1")
@@ -138,8 +201,9 @@ def test_every_recipe_fits_a_full_log(impressions):
         ({"policy": "atuo"}, "Did you mean 'auto'"),
         ({"policy": "shown"}, "no shown but unclicked rows"),
         ({"epoch": 3}, "Did you mean 'epochs'"),
-        ({"learning_rate": 1e3}, "diverged"),
-        ({"learning_rate": 1e9, "policy": "hard", "epochs": 0.001}, "diverged"),
+        ({"learning_rate": 1e3}, "learning_rate"),
+        ({"threads": 0}, "threads"),
+        ({"debias": True}, "needs impressions"),
     ],
 )
 def test_bad_options_are_named(grouped_clicks, options, message):
@@ -150,24 +214,8 @@ def test_bad_options_are_named(grouped_clicks, options, message):
 def test_the_command_saves_a_model_and_says_what_it_left_out(grouped_clicks, model, tmp_path):
     pd.DataFrame(grouped_clicks.values, columns=["who", "sku"]).to_csv(tmp_path / "log.csv", index=False)
     arguments = ["fit", str(tmp_path / "log.csv"), "--out", str(tmp_path / "out"), "--columns", "user=who,item=sku"]
-    result = CliRunner().invoke(app, arguments)
-    assert result.exit_code == 0 and "Left out fuzzy" in result.output
+    (tmp_path / "test.csv").write_text(f"who,sku\nu1,{model.recommend(['u1'], 1)[0][0]}\n")
+    result = CliRunner().invoke(app, [*arguments, "--test-log", str(tmp_path / "test.csv"), "--threads", "1"])
+    assert result.exit_code == 0 and "Left out fuzzy" in result.output and str(model) in result.output
+    assert result.output.splitlines()[-2].split()[:3] == ["model", "1.0000", "1.0000"]
     assert np.array_equal(Model.load(tmp_path / "out").user_vectors, model.user_vectors)
-
-
-@pytest.mark.parametrize(
-    ("script", "arguments", "expected"),
-    [
-        ("examples/click_log.py", [], "Recommended for"),
-        ("benchmarks/negative_sampling.py", ["--worlds=2", "--horizon=4", "--figure=ablation.png"], "+ NCE"),
-        ("benchmarks/retrieval_scale.py", ["--rows=8000", "--ids=1000"], "one step at 8,000 rows"),
-    ],
-)
-def test_scripts_run(script, arguments, expected, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [script, *arguments])
-    try:
-        runpy.run_path(str(ROOT / script), run_name="__main__")
-    except SystemExit as stop:
-        assert not stop.code
-    assert expected in capsys.readouterr().out

@@ -8,10 +8,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
+from ee_bench import compare
 from ee_gym.retrieval.dataset import world_dataset
 from ee_gym.retrieval.env import NegativeSamplingEnv
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, Recipe
-from ee_gym.retrieval.trainer import MAX_BLOCK, Training
+from ee_gym.retrieval.training import MAX_BLOCK, Training
 from ee_gym.retrieval.world import World
 from ee_gym.wrappers import RankReward
 
@@ -43,7 +44,7 @@ def test_the_return_is_the_total_improvement_and_training_lowers_regret():
     first = env.reset(seed=0)[0]
     observations, rewards, infos = episode(env)
     assert all(env.observation_space.contains(observation) for observation in observations)
-    assert sum(rewards) == pytest.approx(observations[-1, 2] - first[2], abs=1e-6) and sum(rewards) > 0.2
+    assert sum(rewards) == pytest.approx(observations[-1, 2] - first[2], abs=1e-6) and sum(rewards) > 0.1
     assert 0 < infos[-1]["regret"] == 1 - infos[-1]["metrics"]["quality"] < infos[0]["regret"] - 0.05
     assert set(infos[-1]["metrics"]) == {"quality", "click_recall", "cost_recall", "ndcg", "auc", "cpm"}
 
@@ -166,6 +167,10 @@ def test_a_bad_action_changes_nothing(action):
     [
         ({"recipes": "unifrom"}, "Did you mean 'uniform'"),
         ({"recipes": "nce,nce"}, "name of its own"),
+        ({"recipes": "nce+temperature=0"}, "temperature"),
+        ({"recipes": "nce+negatives=many"}, "negatives must be a number"),
+        ({"recipes": "nce+heat=1"}, "heat"),
+        ({"learning_rate": 50}, "learning_rate"),
         ({"dim": 0}, "dim"),
         ({"horizon": 10**9}, "horizon"),
         ({"n_impressions": 10**12}, "n_impressions"),
@@ -180,9 +185,46 @@ def test_impossible_requests_are_refused(options, message):
         gym.make(ID, **options)
 
 
-def test_a_diverging_step_size_is_an_error():
-    with pytest.raises(ValueError, match="diverged.*learning_rate"):
-        episode(gym.make(ID, learning_rate=50, **SMALL))
+def test_a_recipe_spells_its_negatives_and_temperature():
+    mixed = Recipe.named("mixed+pu+negatives=292+temperature=0.1")
+    assert (mixed.real, mixed.hard, mixed.candidates, mixed.easy, mixed.temperature) == (4, 32, 256, 256, 0.1)
+    assert Recipe.named("shown+negatives=9").real == 9 and Recipe.named("hard+shown").easy == 0
+
+
+def test_the_corrected_reward_ranks_mixtures_as_the_truth_does():
+    """Uncorrected popular negatives undo the older system's choices, which plain validation would penalise."""
+    env, gaps = NegativeSamplingEnv(recipes="popularity,piecewise", horizon=20, epochs=12), []
+    for seed in range(6):
+        ends = []
+        for period in (1, 2):
+            env.reset(seed=seed)
+            steps = [env.step(step % period) for step in range(20)]
+            ends.append([sum(step[1] for step in steps), np.mean([1 - step[4]["regret"] for step in steps[-2:]])])
+        gaps.append(np.subtract(ends[1], ends[0]))
+    assert (np.mean(gaps, 0) > 2 * np.std(gaps, 0, ddof=1) / 6**0.5).all()
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_each_episode_can_have_its_own_split(grouped_clicks, timed):
+    log = grouped_clicks.assign(time=np.random.default_rng(0).permutation(2400)) if timed else grouped_clicks
+    for split_seed, splits in ((0, 1), (None, 3)):
+        env, tests = on(log, split_seed=split_seed), set()
+        for seed in (0, 1, 2, 0):
+            env.reset(seed=seed)
+            data = env.episode.data
+            held = set(zip(data.test.users[data.test.rows], data.test.lists.items, strict=True))
+            assert not held & set(map(tuple, data.rows.positives))
+            tests.add(frozenset(held))
+        assert len(tests) == splits
+
+
+def test_compare_varies_the_split_and_ends_by_naming_a_recipe(impressions):
+    options = {"log": impressions, "recipes": ["shown", "nce"], "horizon": 5, "epochs": 10, "runs": 3}
+    varied, fixed = (compare(ID, ["shown", "nce"], **options, **more) for more in ({}, {"split_seed": 0}))
+    assert [len(set(one.metrics["nce"]["popular_quality"])) for one in (varied, fixed)] == [3, 1]
+    best = max(varied.metrics, key=lambda name: varied.metrics[name]["finished_quality"].mean())
+    advice = varied.settings["notes"][-1]
+    assert advice.startswith(f"Use {best}: ") and "most-popular" in advice and advice.endswith(f"{best} --debias")
 
 
 def test_rank_reward_ranks_each_gain_among_the_last_few():

@@ -8,23 +8,19 @@ from scipy.stats import chisquare
 
 from ee_gym.retrieval.lists import NONE, contains, user_items
 from ee_gym.retrieval.methods import noise
-from ee_gym.retrieval.methods.baselines import hardest, shown_negatives
 from ee_gym.retrieval.methods.fuzzy import fuzzy_positives
 from ee_gym.retrieval.methods.nce import nce_logits
 from ee_gym.retrieval.methods.piecewise import piecewise
 from ee_gym.retrieval.methods.spies import pair_features, reliable_negatives
 from ee_gym.retrieval.methods.subsampling import subsample
-from ee_gym.retrieval.towers import towers_of
 from ee_gym.retrieval.world import World
 
 COUNTS = np.array([0, 1, 2, 3, 5, 9, 20, 50, 400, 3, 1000])
 TAIL = COUNTS <= 3
-BATCH = np.array([0, 4, 4, 4, 8, 2, 2, 10])
 SAMPLERS = {
     "uniform": (lambda: noise.uniform(len(COUNTS)), np.ones(len(COUNTS))),
     "popularity": (lambda: noise.popularity(COUNTS), np.sqrt(COUNTS + 1)),
     "piecewise": (lambda: piecewise(COUNTS, alpha=3), np.where(TAIL, np.mean(COUNTS[TAIL] ** 0.75), COUNTS**0.75)),
-    "in-batch": (lambda: noise.in_batch(BATCH, len(COUNTS)), np.bincount(BATCH)),
 }
 quick = settings(max_examples=50, deadline=None, derandomize=True)
 
@@ -44,23 +40,26 @@ def test_draws_follow_the_formula(name):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
-def test_negatives_follow_the_formula_without_the_users_clicks(name):
+def test_spread_draws_are_unbiased_in_each_place_and_nearly_exact_in_total(name):
     make, weights = SAMPLERS[name]
-    clicks = user_items([0, 0, 1], [4, 10, 2], 3, len(COUNTS))
-    draws = make().negatives(clicks, np.tile([0, 1, 2], 30_000), k=5, seed=2)
-    for user, own in enumerate(([4, 10], [2], [])):
-        assert_follows(draws[user::3], np.where(np.isin(np.arange(len(COUNTS)), own), 0, weights))
+    source, rng = make(), np.random.default_rng(2)
+    draws = np.array([source.spread(7, rng) for _ in range(20_000)])
+    assert_follows(draws[:, 0], weights)
+    assert_follows(draws[:, -1], weights)
+    seen = np.bincount(source.spread(100_000, rng), minlength=len(weights))
+    assert np.abs(seen - 100_000 * weights / weights.sum()).max() <= len(source.table)
+
+
+def test_a_seed_or_a_generator_repeats_and_unseeded_calls_differ():
+    source, items = noise.uniform(10**6), np.zeros(200, int)
+    for draw in (lambda seed: source.draw(5, seed), lambda seed: subsample(items, [9, 1], seed=seed)):
+        rng = np.random.default_rng(0)
+        assert np.array_equal(draw(3), draw(3)) and np.array_equal(draw(rng), draw(np.random.default_rng(0)))
+        assert not np.array_equal(draw(None), draw(None)) and not np.array_equal(draw(rng), draw(rng))
 
 
 def test_piecewise_keeps_a_table_only_for_the_head():
     assert len(piecewise(COUNTS, alpha=3).table) == np.sum(~TAIL) + 1
-
-
-@pytest.mark.parametrize("weights", [np.ones(10), np.append(np.ones(9), 0)])
-def test_a_user_who_clicked_nine_of_ten_gets_the_tenth_and_one_who_clicked_all_gets_none(weights):
-    clicks = user_items([0] * 9 + [1] * 10, [*range(9), *range(10)], 2, 10)
-    draws = noise.distribution(weights).negatives(clicks, [0, 1] * 50, k=10)
-    assert (draws[::2] == 9).all() and (draws[1::2] == NONE).all()
 
 
 @quick
@@ -80,7 +79,7 @@ def test_membership_agrees_with_a_dense_matrix(n_items, pairs, seed):
 
 
 def test_shown_negatives_are_uniform_over_the_users_own_rows():
-    draws = shown_negatives(user_items([0, 0, 0, 2], [5, 1, 5, 3], 3, 6), [0, 1, 2] * 5000, k=4)
+    draws = noise.draw_from_lists(user_items([0, 0, 0, 2], [5, 1, 5, 3], 3, 6), [0, 1, 2] * 5000, k=4, seed=0)
     assert_follows(draws[::3], np.array([0, 1, 0, 0, 0, 2]))
     assert (draws[1::3] == NONE).all() and (draws[2::3] == 3).all()
 
@@ -91,15 +90,6 @@ def test_subsampling_drops_rows_as_word2vec_does():
     keep = subsample(items, COUNTS, beta=0.01, seed=3)
     assert keep[drop[items] == 0].all()
     assert_follows(items + len(COUNTS) * keep, np.append(drop, 1 - drop))
-
-
-def test_hard_negatives_are_the_best_scored_candidates():
-    rng = np.random.default_rng(0)
-    users, items, bias = rng.normal(size=(20, 40)), rng.normal(size=(50, 40)), rng.normal(size=50)
-    candidates = np.array([rng.permutation(50)[:10] for _ in users])
-    order = np.argsort(-np.take_along_axis(users @ items.T + bias, candidates, 1))
-    chosen = hardest(towers_of(users, items, bias), np.arange(20), candidates, k=3)
-    assert np.array_equal(chosen, np.take_along_axis(candidates, order[:, :3], 1))
 
 
 def test_nce_lowers_the_logit_of_the_item_drawn_more_often():
@@ -116,7 +106,7 @@ def test_fuzzy_labels_rise_with_the_predicted_rate_from_one_half():
 def test_reliable_negatives_hold_fewer_hidden_likes(seed):
     log, truth = World(300, 400, 100_000).generate(seed)
     log = log.take(log.shown)
-    reliable = reliable_negatives(pair_features(log.users, log.items, log.clicked, 300, 400), log.clicked)
+    reliable = reliable_negatives(pair_features(log.users, log.items, log.clicked, 300, 400, 0), log.clicked, seed=0)
     chance = truth.click_probability(log.users, log.items[:, None])[:, 0]
     liked = chance > np.median(chance[log.clicked])
     error = np.sqrt(liked.var() / len(set(zip(log.users[reliable], log.items[reliable], strict=True))))
@@ -128,7 +118,7 @@ def test_a_rows_features_ignore_its_own_label():
     rng = np.random.default_rng(0)
     users, items, clicked = rng.integers(30, size=2000), rng.integers(40, size=2000), rng.random(2000) < 0.2
     same_pair = (users == users[0]) & (items == items[0])
-    before, after = (pair_features(users, items, labels, 30, 40) for labels in (clicked, clicked ^ same_pair))
+    before, after = (pair_features(users, items, labels, 30, 40, 0) for labels in (clicked, clicked ^ same_pair))
     assert np.array_equal(before[same_pair], after[same_pair]) and not np.array_equal(before, after)
 
 
@@ -136,4 +126,4 @@ def test_codes_out_of_range_are_refused():
     with pytest.raises(ValueError, match="items must be whole numbers from 0 to 4"):
         user_items([0], [5], 1, 5)
     with pytest.raises(ValueError, match="users"):
-        noise.uniform(5).negatives(user_items([0], [1], 1, 5), [-1], k=2)
+        noise.draw_from_lists(user_items([0], [1], 1, 5), [-1], k=2)

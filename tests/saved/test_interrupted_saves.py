@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from ee_bench import Model, Result
 from ee_bench.report import files
 from ee_gym import storage
-from ee_gym.retrieval import model as model_files
+from ee_gym.retrieval import model_files
 
 RELEASED = Path(__file__).parent / "1"
 DISK_CALLS = {"open", "mkdir", "rmdir", "unlink", "replace", "chmod", "fsync", "flock", "write", "tofile", "close"}

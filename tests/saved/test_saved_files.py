@@ -11,7 +11,7 @@ import pytest
 from users_agents import Moody, Tallying
 
 from ee_agents import Agent, Greedy
-from ee_bench import Model, Result
+from ee_bench import Model, Result, fit
 from ee_gym import storage
 
 FOLDER = Path(__file__).parent / "1"
@@ -22,7 +22,8 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 def test_agents(name):
     agent, saved = Agent.load(FOLDER / f"{name}.npz"), EXPECTED["agents"][name]
     assert [int(agent.act(np.float32(saved["obs"]))) for _ in saved["actions"]] == saved["actions"]
-    np.testing.assert_allclose(agent.probabilities(np.float32(saved["obs"])), saved["probabilities"], atol=0.03)
+    if name != "auto":  # whose prior went on moving with each `act`
+        np.testing.assert_allclose(agent.probabilities(np.float32(saved["obs"])), saved["probabilities"], atol=0.03)
 
 
 SAMPLES = [
@@ -41,6 +42,8 @@ def test_an_agent_goes_on_learning_as_it_did_and_saves_again(path, saved, tmp_pa
     for agent in (kind.load(path), kind.load(tmp_path / "again")):
         obs = np.broadcast_to(np.float32(saved["obs"]), (*agent.task.shape, len(saved["obs"])))
         np.testing.assert_allclose(agent.probabilities(obs), saved["probabilities"], atol=1e-3)
+        if path.stem == "informed-auto":  # it keeps its beliefs, and from here on goes by evidence alone
+            continue
         for t, action in enumerate(saved["actions"]):
             np.testing.assert_array_equal(agent.act(obs), action)
             agent.update(obs, action, saved["scale"] * ((t * 7 + np.array(action)) % 3 / 2))
@@ -75,8 +78,29 @@ def test_result(version):
         assert row == pytest.approx(saved)
 
 
-def test_model():
-    assert np.ravel(Model.load(FOLDER / "model").recommend(["ann"], k=2)).tolist() == EXPECTED["recommended"]
+def test_a_model_of_format_1_answers_what_it_can_and_says_why_not(tmp_path):
+    Model.load(FOLDER / "model").save(tmp_path)
+    for model in (Model.load(FOLDER / "model"), Model.load(tmp_path)):
+        assert np.ravel(model.recommend(["ann"], k=2)).tolist() == EXPECTED["recommended"]
+        best, *_ = EXPECTED["recommended"]
+        assert model.evaluate({"user": ["ann"], "item": [best]}, k=1)["recall"] == 1 and "Trained on" in str(model)
+        for (items,) in (model.similar([best]), model.recommend_for([[best]])):
+            assert {best, *items} == set(model.item_ids)
+        with pytest.raises(ValueError, match="format 1 did not save"):
+            model.recommend(["ann"], exclude_shown=True)
+        with pytest.raises(ValueError, match="format 1 did not save"):
+            fit({"user": ["ann"], "item": [best]}, start=model)
+        with pytest.raises(ValueError, match="fitted with item_features"):
+            model.add_items({"item": ["z"], "colour": ["red"]})
+
+
+def test_a_model_of_format_2():
+    folder = FOLDER.parent / "model-2"
+    model, saved = Model.load(folder), json.loads((folder / "expected.json").read_text())
+    assert str(model) == saved["text"] and model.recommend(["u1"], 5, exclude_shown=True) == saved["unseen"]
+    np.testing.assert_allclose(model.add_items(saved["new item"]).item_vectors[-1], saved["new vector"], atol=1e-5)
+    later = fit({"user": ["u1"], "item": ["ad1"]}, start=model, item_features=saved["features"], learning_rate=1e-6)
+    np.testing.assert_allclose(later.progress.items[: len(model.progress.items)], model.progress.items, atol=1e-2)
 
 
 def test_checkpoint():

@@ -52,9 +52,13 @@ class Candidate(NamedTuple):
 
 
 def candidates(recipes: tuple[Recipe, ...], training: Training, rows: TrainingRows) -> list[Candidate]:
-    """The default, which has the first recipe, and each single change to it. What the user has set stays as it is."""
-    default = Candidate(recipes[0], context=training.context_items(rows))
-    changes: list[dict[str, object]] = [{"recipe": recipe} for recipe in recipes[1:]]
+    """The default, and each single change to it. What the user has set stays as it is.
+
+    The default has the first recipe that draws from the whole catalogue.
+    """
+    first, *others = sorted(recipes, key=lambda recipe: not recipe.draws)
+    default = Candidate(first, context=training.context_items(rows))
+    changes: list[dict[str, object]] = [{"recipe": recipe} for recipe in others]
     if all(recipe.temperature is None for recipe in recipes):
         changes += [{"heat": -1}, {"heat": 1}]
     if all(2 * max(recipe.negatives, recipe.candidates) <= min(MAX_NEGATIVES, rows.n_items / 8) for recipe in recipes):
@@ -191,4 +195,6 @@ def _finalists(heats: list[Trial]) -> list[Candidate]:
     together = leaders[0]
     for leader in leaders[1:]:
         together = together.joined(leader, heats[0].candidate)
-    return list(dict.fromkeys([together, together._replace(heat=max(together.heat, 2 * together.heat)), *leaders]))[:FINALISTS]
+    return list(dict.fromkeys([together, together._replace(heat=max(together.heat, 2 * together.heat)), *leaders]))[
+        :FINALISTS
+    ]

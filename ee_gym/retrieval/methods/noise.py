@@ -68,7 +68,7 @@ def draw_from_lists(pool: UserItems, users: ArrayLike, k: int, seed: Seed = None
 
 def _bits(seed: Seed) -> int:
     if seed is None or isinstance(seed, np.random.Generator):
-        return uint64(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+        return uint64(np.random.default_rng(seed).bit_generator.random_raw())
     return uint64(checks.integer("seed", seed, 0, 2**64 - 1))
 
 
