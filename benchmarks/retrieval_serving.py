@@ -35,7 +35,7 @@ def search(split: Split, model: Model, folder: Path) -> Rows:
         index = faiss.index_factory(items.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
         index.train(items)
         index.add(items)
-        faiss.ParameterSpace().set_index_parameters(index, setting)
+        faiss.ParameterSpace().set_index_parameters(index, setting)  # type: ignore[arg-type]
         found = (index.search(users, K)[1][:, :, None] == exact[:, None, :]).sum() / exact.size
         yield f"{kind} {setting}: share of the exact top {K}", f"{found:.1%}"
 

@@ -21,7 +21,7 @@ for kind, setting in (("HNSW32", "efSearch=64"), ("PQ13np,RFlat", "k_factor_rf=1
     index = faiss.index_factory(items.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
     index.train(items)
     index.add(items)
-    faiss.ParameterSpace().set_index_parameters(index, setting)
+    faiss.ParameterSpace().set_index_parameters(index, setting)  # type: ignore[arg-type]
     _, found = index.search(users, 20)  # these include a user's own clicks, which `recommend` leaves out
     share = (found[:, :, None] == exact[:, None, :]).sum() / exact.size
     print(f"{kind} finds {share:.1%} of the exact top 20. The first user's best is {item_ids[found[0, 0]]}.")

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from ee_gym.retrieval.sampler import Sampler
 from ee_gym.retrieval.world import World
 
-log, _ = World().generate(seed=0)  # or a path, or a data frame
+log = World().generate(seed=0)[0]  # or a path, or a data frame
 rng = np.random.default_rng(0)
 sampler = Sampler(log, "stacked", seed=rng)  # a hard recipe also needs sample(..., score=)
 torch.manual_seed(0)
@@ -20,9 +20,9 @@ user_tower, item_tower = (
 )
 optimizer = torch.optim.Adam([*user_tower.parameters(), *item_tower.parameters()], lr=0.003)
 
-for epoch in range(5):
+for epoch in range(8):
     started, sampling, losses = time.perf_counter(), 0.0, []
-    for rows in np.array_split(rng.permutation(len(sampler.clicks)), len(sampler.clicks) // 256):
+    for rows in np.array_split(rng.permutation(len(sampler.clicks)), len(sampler.clicks) // 1024):
         before = time.perf_counter()
         batch = sampler.sample(*sampler.clicks[rows].T)
         sampling += time.perf_counter() - before
