@@ -75,7 +75,8 @@ def test_items_without_clicks_get_vectors_from_their_features(grouped_clicks, tm
     larger = Model.load(tmp_path)
     assert share_in_group(users, larger.recommend(users, 1, allowed=ITEMS[190:])) == 1
     assert np.array_equal(larger.item_vectors[:180], model.item_vectors[:180]) and len(model.item_ids) == 190
-    assert len(fit(grouped_clicks, start=larger, item_features=CATALOGUE).item_ids) == 200
+    later = fit(grouped_clicks[grouped_clicks.item < "185"], start=larger, item_features=CATALOGUE[:190])
+    assert share_in_group(users, later.recommend(users, 1, allowed=ITEMS[190:])) == 1
     with pytest.raises(ValueError, match="pass item_features= again"):
         fit(grouped_clicks, start=larger)
 

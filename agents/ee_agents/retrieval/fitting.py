@@ -14,6 +14,7 @@ from ee_agents.retrieval.trial import AgentAndOptions, agents_schedule
 from ee_agents.specs import parse_spec
 from ee_gym import checks, storage
 from ee_gym.logs import ClickLog, read_log
+from ee_gym.logs.features import FeatureTable
 from ee_gym.logs.header import Columns
 from ee_gym.retrieval.descent import Learner
 from ee_gym.retrieval.env import supported
@@ -23,25 +24,10 @@ from ee_gym.retrieval.model import Model
 from ee_gym.retrieval.recipes import DEFAULT_RECIPES, WORDS, Recipe, parse_recipes
 from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.split import with_usable_times
-from ee_gym.retrieval.towers import check_size
+from ee_gym.retrieval.towers import Towers, check_size
 from ee_gym.retrieval.trainer import Trainer
-from ee_gym.retrieval.training import Training
+from ee_gym.retrieval.training import Training, temperature
 from ee_gym.threads import Threads
-
-
-@dataclass
-class _Plan:
-    """How to train on every click."""
-
-    schedule: list[Recipe]
-    training: Training
-    finish: Finish
-    epochs: float
-    learner: Learner | None = None  # to carry on from
-    pace: float = 1.0
-    validation: dict[str, float] = field(default_factory=dict)
-    trials: list[dict[str, object]] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
 
 
 def fit(
@@ -81,33 +67,18 @@ def fit(
     if earlier and (agent or recipes is not None or debias):
         raise ValueError("start= keeps the earlier model's choices, so it takes no agent, recipes or debias")
     table = None if item_features is None else read_item_features(item_features, encoding)
-    rng = np.random.default_rng(seed)
     with Threads(threads) as workers:
         whole = read_log(log, columns, time_format, encoding=encoding)
         whole = warm.with_earlier_rows(whole, earlier) if earlier else with_usable_times(whole)
         check_size(len(whole.user_ids), len(whole.item_ids), settings.dim)
-        rows = TrainingRows(whole)
-        features = ItemFeatures(table, whole.item_ids, rows.clicks) if table else None
-        if debias and rows.impressions is None:
-            raise ValueError("debias needs impressions: the log has no shown but unclicked rows")
+        job = _Fit(whole, table, seed, Runner(workers, progress))
         if earlier:
-            plan = _carry_on(earlier, recipe, training, rows, features, rng)
-            runner = Runner(workers, plan.epochs, progress)
+            model = job.train(job.carry_on(earlier, recipe, training))
+            model = warm.with_earlier_new_items(model, earlier)
         else:
-            usable, left_out = supported(wanted, rows)
-            entrants = race.candidates(usable, settings, rows)[: 1 if recipe or agent else None]
-            epochs = settings.passes(len(rows.positives))
-            planned = epochs * (1.5 if agent else 1) + race.planned_epochs(len(entrants), epochs)
-            runner = Runner(workers, planned, progress)
-            schedule = agents_schedule(agent, whole, usable, settings, seed, runner) if agent else None
-            if schedule:
-                entrants = [entrants[0]._replace(recipe=Counter(schedule).most_common(1)[0][0])]
-            outcome = race.Race(whole, rows, settings, debias, features, rng, runner).run(entrants)
-            plan = _after_race(outcome, entrants, settings, rows)
-            plan.schedule, plan.notes = schedule or plan.schedule, left_out + plan.notes
-        model = _train(plan, whole, rows, features, rng, runner)
-    runner.finish()
-    return model
+            model = job.train(job.choose(wanted, settings, debias, agent, racing=not (recipe or agent)))
+    job.runner.finish()
+    return model.with_item_tower(job.features) if job.features else model
 
 
 def _parse_policy(policy: str | Recipe) -> tuple[Recipe | None, AgentAndOptions | None]:
@@ -120,79 +91,105 @@ def _parse_policy(policy: str | Recipe) -> tuple[Recipe | None, AgentAndOptions 
     return None, None if policy == "auto" else agent
 
 
-def _after_race(
-    outcome: race.Outcome | None, entrants: list[race.Candidate], training: Training, rows: TrainingRows
-) -> _Plan:
-    winner = outcome.winner.candidate if outcome else entrants[0]
-    schedule, training = [winner.realised(rows)], replace(training, context=winner.context)
-    epochs = training.passes(len(rows.positives))
-    if outcome is None:
-        note = f"The log has too few clicks to validate on, so {winner.recipe.name} was used."
-        return _Plan(schedule, training, usual_finish(winner.context), epochs, notes=(note,))
-    trial, left = outcome.winner, epochs if len(entrants) > 1 else (1 - race.TRUNK) * epochs
-    return _Plan(schedule, training, trial.finish, left, outcome.learner, 1, trial.metrics, outcome.trials)
+@dataclass
+class _Plan:
+    """How to train on every click."""
+
+    schedule: list[Recipe]
+    training: Training
+    finish: Finish
+    epochs: float
+    learner: Learner | None = None  # to carry on from
+    pace: float = 1.0
+    validation: dict[str, float] = field(default_factory=dict)
+    trials: list[dict[str, object]] = field(default_factory=list)
 
 
-def _carry_on(
-    earlier: Model,
-    recipe: Recipe | None,
-    given: dict[str, Any],
-    rows: TrainingRows,
-    features: ItemFeatures | None,
-    rng: np.random.Generator,
-) -> _Plan:
-    if earlier.progress is None:
-        raise ValueError("start= needs a model's training state, which format 1 did not save: fit afresh once")
-    if earlier.item_tower and not features:
-        raise ValueError("the earlier model has item features, so pass item_features= again")
-    if given.get("dim", earlier.dim) != earlier.dim:
-        raise ValueError(f"the earlier model has dim={earlier.dim}, and start= cannot change that")
-    choice = earlier.choice
-    training = Training(**choice["training"] | {name: value for name, value in given.items() if value is not None})
-    (recipe,), _ = supported((recipe or Recipe(**choice["recipe"]),), rows)
-    epochs = given.get("epochs") or warm.EPOCHS * training.passes(len(rows.positives))
-    training = replace(training, epochs=choice["training"]["epochs"])
-    learner = warm.resumed(earlier.progress, rows.n_users, rows.n_items, rng)
-    return _Plan(
-        [race.Candidate(recipe).realised(rows)], training, Finish(**choice["finish"]), epochs, learner, warm.PACE
-    )
+class _Fit:
+    """One call of `fit`: a plan, from evidence or from an earlier model, and then the training."""
+
+    def __init__(self, log: ClickLog, table: FeatureTable | None, seed: int, runner: Runner) -> None:
+        self.log, self.rows, self.runner = log, TrainingRows(log), runner
+        self.seed, self.rng = seed, np.random.default_rng(seed)
+        self.features = ItemFeatures(table, log.item_ids, self.rows.clicks) if table else None
+        self.notes = [*log.notes, *(self.features.notes if self.features else ())]
+
+    def choose(
+        self, wanted: tuple[Recipe, ...], training: Training, debias: bool, agent: AgentAndOptions | None, racing: bool
+    ) -> _Plan:
+        rows, runner = self.rows, self.runner
+        if debias and rows.impressions is None:
+            raise ValueError("debias needs impressions: the log has no shown but unclicked rows")
+        usable, left_out = supported(wanted, rows)
+        self.notes += left_out
+        entrants = race.candidates(usable, training, rows)[: None if racing else 1]
+        epochs = training.passes(len(rows.positives))
+        left = epochs if len(entrants) > 1 else (1 - race.TRUNK) * epochs
+        runner.plan((epochs / 2 if agent else 0) + race.planned_epochs(len(entrants), epochs) + left)
+        schedule = []
+        if agent:
+            schedule = agents_schedule(agent, self.log, usable, training, self.seed, runner)
+            entrants = [entrants[0]._replace(recipe=_commonest(schedule))]
+        outcome = race.Race(self.log, rows, training, debias, self.features, self.rng, runner).run(entrants)
+        winner = outcome.winner.candidate if outcome else entrants[0]
+        schedule, training = schedule or [winner.realised(rows)], replace(training, context=winner.context)
+        if outcome is None:
+            self.notes.append(f"The log has too few clicks to validate on, so {winner.recipe.name} was used.")
+            return _Plan(schedule, training, usual_finish(winner.context), epochs)
+        trial = outcome.winner
+        return _Plan(schedule, training, trial.finish, left, outcome.learner, 1, trial.metrics, outcome.trials)
+
+    def carry_on(self, earlier: Model, recipe: Recipe | None, given: dict[str, Any]) -> _Plan:
+        rows, choice = self.rows, earlier.choice
+        if earlier.progress is None:
+            raise ValueError("start= needs a model's training state, which format 1 did not save: fit afresh once")
+        if earlier.item_tower and not self.features:
+            raise ValueError("the earlier model has item features, so pass item_features= again")
+        if given.get("dim", earlier.dim) != earlier.dim:
+            raise ValueError(f"the earlier model has dim={earlier.dim}, and start= cannot change that")
+        changes = {name: value for name, value in given.items() if value is not None and name != "epochs"}
+        training = Training(**choice["training"] | changes)
+        recipes, _ = supported((recipe or Recipe(**choice["recipe"]),), rows)
+        epochs = given.get("epochs") or warm.EPOCHS * training.passes(len(rows.positives))
+        self.runner.plan(epochs)
+        learner = warm.resumed(earlier.progress, rows.n_users, rows.n_items, self.rng)
+        return _Plan(list(recipes), training, Finish(**choice["finish"]), epochs, learner, warm.PACE)
+
+    def train(self, plan: _Plan) -> Model:
+        rows, dim = self.rows, plan.training.dim
+        trainer = Trainer(rows, plan.training, self.rng, plan.learner)
+        schedule = self.runner.run(trainer, plan.schedule, plan.epochs, (plan.pace, 0))
+        recipe = _commonest(schedule)
+        return Model(
+            self.log.user_ids,
+            self.log.item_ids,
+            self._finished(trainer.towers, plan.finish),
+            dim,
+            rows.clicks,
+            schedule=tuple(chosen.name for chosen in schedule),
+            notes=tuple(dict.fromkeys(self.notes)),
+            skips=rows.skips(),
+            choice={
+                "recipe": asdict(recipe) | {"temperature": temperature(recipe, rows)},
+                "training": asdict(plan.training),
+                "finish": plan.finish._asdict(),
+                "trials": plan.trials,
+            },
+            validation=plan.validation,
+            progress=warm.progress_of(trainer.learner, dim),
+        )
+
+    def _finished(self, trained: Towers, finish: Finish) -> Towers:
+        rows = self.rows
+        predicted = self.features.predict(trained.items, rows.clicks) if self.features and finish.features else None
+        towers = Terms(trained, rows, np.arange(rows.n_users), predicted).towers(finish)
+        # Neither shift changes a ranking. Without them, what all items have in common misleads an approximate search.
+        towers.items[:] -= towers.items.mean(axis=0, dtype=float).astype(np.float32)
+        towers.bias[:] -= towers.bias.mean(dtype=float)
+        active = rows.clicks.sizes > 0
+        towers.users[~active] = towers.users.mean(axis=0, dtype=float, where=active[:, None])
+        return towers
 
 
-def _train(
-    plan: _Plan,
-    log: ClickLog,
-    rows: TrainingRows,
-    features: ItemFeatures | None,
-    rng: np.random.Generator,
-    runner: Runner,
-) -> Model:
-    trainer, dim = Trainer(rows, plan.training, rng, plan.learner), plan.training.dim
-    schedule = runner.run(trainer, plan.schedule, plan.epochs, (plan.pace, 0))
-    trained = trainer.towers
-    predicted = features.predict(trained.items, rows.clicks) if features and plan.finish.features else None
-    towers = Terms(trained, rows, np.arange(rows.n_users), predicted).towers(plan.finish)
-    # Neither shift changes a ranking. Without them, what all items have in common misleads an approximate search.
-    towers.items[:] -= towers.items.mean(axis=0, dtype=float).astype(np.float32)
-    towers.bias[:] -= towers.bias.mean(dtype=float)
-    active = rows.clicks.sizes > 0
-    towers.users[~active] = towers.users.mean(axis=0, dtype=float, where=active[:, None])
-    recipe = race.Candidate(Counter(schedule).most_common(1)[0][0]).realised(rows)
-    model = Model(
-        log.user_ids,
-        log.item_ids,
-        towers,
-        dim,
-        rows.clicks,
-        schedule=tuple(chosen.name for chosen in schedule),
-        notes=tuple(dict.fromkeys([*log.notes, *(features.notes if features else ()), *plan.notes])),
-        skips=rows.skips(),
-        choice={
-            "recipe": asdict(recipe),
-            "training": asdict(plan.training),
-            "finish": plan.finish._asdict(),
-            "trials": plan.trials,
-        },
-        validation=plan.validation,
-        progress=warm.progress_of(trainer.learner, dim),
-    )
-    return model.with_item_tower(features) if features else model
+def _commonest(schedule: list[Recipe]) -> Recipe:
+    return Counter(schedule).most_common(1)[0][0]

@@ -15,9 +15,12 @@ TICKS = 1000  # that `progress` is told of in all
 class Runner:
     """Trains on `threads`, and tells `progress` how far the planned epochs have got."""
 
-    def __init__(self, threads: Threads, epochs: float, progress: Callable[[int, int], None] | None) -> None:
-        self.threads, self._planned, self._progress = threads, epochs, progress
-        self._done, self._ticks = 0.0, 0
+    def __init__(self, threads: Threads, progress: Callable[[int, int], None] | None) -> None:
+        self.threads, self._progress = threads, progress
+        self._planned, self._done, self._ticks = 0.0, 0.0, 0
+
+    def plan(self, epochs: float) -> None:
+        self._planned += epochs
 
     def run(
         self,

@@ -53,6 +53,15 @@ def _typical_rows(log: ClickLog, users: np.ndarray, items: np.ndarray, clicked: 
     return ClickLog(log.user_ids, log.item_ids, users, items, *flags, bid, cpm, None, weight)
 
 
+def with_earlier_new_items(model: Model, earlier: Model) -> Model:
+    """The model, in which items still without a click keep the vectors that their features gave them."""
+    if earlier.item_tower:
+        unclicked = np.setdiff1d(np.arange(len(earlier.item_ids)), model.clicks.items)
+        model.towers.items[unclicked] = earlier.towers.items[unclicked]
+        model.towers.bias[unclicked] = earlier.towers.bias[unclicked]
+    return model
+
+
 def progress_of(learner: Learner, dim: int) -> Progress:
     users, items = (table[:, :dim].astype(np.float16) for table in learner.towers[:2])
     return Progress(users, items, learner.user_squares, learner.item_squares)
