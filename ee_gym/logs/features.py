@@ -1,7 +1,7 @@
 """Columns of numbers or text that describe a row, a user or an item."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,8 @@ def read_features(
     """
     role = str(key) if key in ("user", "item") else "key"
     mapping = {} if key is None or role in NAMES else {role: key}
-    with open_table(source, Schema.of(() if key is None else (role,), (), mapping, features), encoding) as table:
+    schema = replace(Schema.of(() if key is None else (role,), (), mapping, features), takes_columns=False)
+    with open_table(source, schema, encoding) as table:
         keys = None
         if key is not None:
             codes, names = ids(table.roles[role])

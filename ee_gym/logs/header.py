@@ -67,6 +67,7 @@ class Schema:
     optional: tuple[str, ...]
     mapping: Mapping[str, str | int | None]
     features: tuple[str | int, ...]
+    takes_columns: bool = True  # whether the caller has a `columns` option to advise
 
     @classmethod
     def of(
@@ -143,6 +144,8 @@ class Schema:
         found = f"found {[name[:40] for name in names[:20]]}" + (" and others" if len(names) > 20 else "")
         if not self.required or not set(self.required) <= NAMES.keys():
             return found
+        if not self.takes_columns:
+            return f"{found}. Give the column the heading {self.required[0]!r}"
         positions = ",".join(f"{role}={position}" for position, role in enumerate(self.required))
         return (
             f"{found}. Name yours with columns='{self.required[0]}=NAME,...', "

@@ -35,6 +35,10 @@ class Selected(NamedTuple):
     expression_type: str | None = None
 
 
+class NoRows(ValueError):
+    """A table has its header and nothing else."""
+
+
 class Table:
     """The columns that have a role or are features, from all the parts of a source."""
 
@@ -49,7 +53,7 @@ class Table:
         self.ignored = [name for name in self.unused if not is_row_number(name)]
         features = _by_name(self.parts, [layout.features for layout in layouts])
         if not self.parts[0].size:
-            raise ValueError(f"{self.source} has no rows")
+            raise NoRows(f"{self.source} has no rows")
         if not self.role_positions and not features:
             raise ValueError(f"{self.source} has no columns to read")
 
@@ -64,7 +68,7 @@ class Table:
         self.ends = self.load("cells", [*selected, *comparisons.values()]) if wanted else [self.parts[0].size]
         self.size = self.ends[-1]
         if not self.size:
-            raise ValueError(f"{self.source} has no rows")
+            raise NoRows(f"{self.source} has no rows")
 
         self.constant = {name for index, name in enumerate(comparisons, len(wanted)) if self._pop_all(f"v{index}")}
         sql = {at: f"v{index}" for index, at in enumerate(wanted)}

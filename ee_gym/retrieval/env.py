@@ -119,6 +119,7 @@ class NegativeSamplingEnv(SeededEnv):
             details={
                 "global_features": len(GLOBAL_FEATURES),
                 "corrected": rows is None or rows.impressions is not None,
+                "spelt": [recipe.name for recipe in self.methods if recipe.is_spelt],
                 "has_bids": self.data is None or self.data.test.has_bids,
             },
         )

@@ -18,6 +18,7 @@ from ee_gym.retrieval.samples import TrainingRows
 from ee_gym.retrieval.towers import Towers, scores, to_unit_length, towers_of
 from ee_gym.threads import ONE_THREAD, Threads
 
+FEW = 3  # the clicks that say as much of an item as its features do
 SHORTLIST = 5  # a search reorders each user's best so many times k items
 EVIDENCE = 1.0  # the standard errors by which a move must gain
 SETTLED, MOST_SHORTLISTS = 0.03, 3  # a search that gains more than this share starts again from a new shortlist
@@ -29,10 +30,10 @@ class Finish(NamedTuple):
     history: float = 0.0  # of a user's vector: the direction of their items' sum, in place of their own
     neighbours: float = 0.0  # added to an item's: the sum of its users', each over sqrt(user's clicks x item's clicks)
     popularity: float = 0.0  # an item's bias: log(1 + its clicks)
-    features: float = 0.0  # added to an item's: what its features predict, over sqrt(1 + its clicks)
+    features: float = 0.0  # an item moves toward what its features predict, by FEW / (FEW + its clicks) of the way
 
 
-_STEPS = Finish(0.2, 0.15, 0.02, 0.3)
+_STEPS = Finish(0.2, 0.15, 0.02, 0.25)
 
 
 def usual_finish(context: int) -> Finish:
@@ -53,7 +54,7 @@ class Terms:
         neighbours *= _inverse_root(item_clicks)[:, None]
         self.items = [towers.items, neighbours]
         if predicted is not None:
-            self.items.append(predicted * _inverse_root(1 + item_clicks)[:, None])
+            self.items.append((predicted - towers.items) * (FEW / (FEW + item_clicks)).astype(np.float32)[:, None])
         self.popularity = np.log1p(rows.appeal).astype(np.float32)
         self.unwanted = (item_clicks == 0) & (np.bincount(rows.fuzzy[:, 1], minlength=clicks.n_items) == 0)
 

@@ -53,7 +53,7 @@ class ItemFeatures:
         codes = IdIndex(item_ids.tolist()).codes(table.keys, NONE)
         self.items, self.encoded = codes[codes != NONE], self.encoder.transform(table)[codes != NONE]
         clicked = np.bincount(clicks.items, minlength=len(item_ids)) > 0
-        described = np.count_nonzero(clicked[self.items])
+        described = self.described = int(np.count_nonzero(clicked[self.items]))
         if not described:
             raise ValueError(
                 f"the item features describe no item that has clicks: their ids are like {table.keys[:3].tolist()}, "
@@ -87,7 +87,7 @@ class ItemFeatures:
         return ItemTower(self.encoder, np.vstack([ridge.coef_.T, ridge.intercept_]).astype(np.float32))
 
     def predict(self, vectors: np.ndarray, clicks: UserItems) -> np.ndarray:
-        """What the features say of each item's vector, or zeros for an item that has none."""
-        predicted = np.zeros_like(vectors)
+        """What the features say of each item's vector, or the vector itself for an item that has none."""
+        predicted = vectors.copy()
         predicted[self.items] = self.tower(vectors, clicks)(self.encoded)
         return predicted

@@ -1,6 +1,6 @@
 """A trained retrieval model, and what it can be asked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -263,10 +263,11 @@ class Model:
 
     def _with_items(self, tower: ItemTower, table: FeatureTable) -> Self:
         assert table.keys is not None and self.skips is not None
-        item_ids, codes = self._items.extended(table.keys)
+        order = np.argsort(table.keys)  # so that the order of the table's rows makes no difference
+        item_ids, codes = self._items.extended(table.keys[order])
         vectors = np.pad(self.item_vectors, ((0, len(item_ids) - len(self.item_ids)), (0, 0)))
         unclicked = np.bincount(self.clicks.items, minlength=len(item_ids))[codes] == 0
-        vectors[codes[unclicked]] = tower(tower.encoder.transform(table)[unclicked])
+        vectors[codes[unclicked]] = tower(tower.encoder.transform(table)[order[unclicked]])
         towers = towers_of(self.towers.users[:0], vectors[:, :-1], vectors[:, -1])._replace(users=self.towers.users)
         clicks, skips = (lists._replace(n_items=len(item_ids)) for lists in (self.clicks, self.skips))
         return replace(self, item_ids=item_ids, towers=towers, clicks=clicks, skips=skips, item_tower=tower)
@@ -283,7 +284,14 @@ class Model:
         return cls(**model_files.read(folder))
 
 
+def _is_no_id(value: object) -> bool:
+    return isinstance(value, bool | np.bool_ | Sized) and not isinstance(value, str | bytes)
+
+
 def _names(what: str, ids: Ids) -> list[str | None]:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise ValueError(f"{what} must be a list of ids, such as [{ids!r}]")
-    return [cell_text(one) for one in ids]
+    values = list(ids)
+    if getattr(ids, "ndim", 1) > 1 or any(map(_is_no_id, values[:1])):
+        raise ValueError(f"{what} must be a flat list of ids, such as one column of a table: not a table or a mask")
+    return [cell_text(one) for one in values]

@@ -29,6 +29,8 @@ class Progress(NamedTuple):
     items: np.ndarray
     user_squares: np.ndarray  # Adagrad's sums
     item_squares: np.ndarray
+    repeats: np.ndarray  # each click's `Worth`
+    bids: np.ndarray
 
 
 def write(model: "Model", folder: storage.PathLike) -> None:

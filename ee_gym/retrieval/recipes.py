@@ -75,9 +75,18 @@ class Recipe:
         """The items that a batch shares: the easy negatives, then the candidates."""
         return self.easy + (self.candidates - self.candidates % self.hard if self.hard else 0)
 
+    @property
+    def is_spelt(self) -> bool:
+        """Whether its name alone gives this recipe."""
+        try:
+            return self == self.named(self.name)
+        except ValueError:
+            return False
+
     def with_negatives(self, negatives: int) -> Self:
         """The same mixture, with so many negatives."""
-        negatives = checks.integer("negatives", negatives, 1, MAX_NEGATIVES)
+        most = MAX_NEGATIVES * (self.negatives - self.real) // self.candidates if self.hard else MAX_NEGATIVES
+        negatives = checks.integer(f"negatives of {self.name!r}", negatives, 1, min(most, MAX_NEGATIVES))
         real = min(self.real, negatives) if self.draws else negatives
         mined = (negatives - real) * self.hard / max(self.negatives - self.real, 1)
         hard = min(max(round(mined), bool(self.hard)), negatives - real)

@@ -15,20 +15,33 @@ from ee_gym.retrieval.methods.subsampling import subsample
 from ee_gym.retrieval.recipes import Recipe
 
 KNEE, BALANCE = 50, 0.7
-HEAVIEST = 20  # the most that a click's bid can count for, as a multiple of the mean
+LIGHTEST, HEAVIEST = 0.05, 20  # the least and the most that a click's bid counts for, as multiples of the mean
 
 
-def _strengths(log: ClickLog, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct clicked pairs' keys in order, and what each counts for: log(1 + its rows / the median) x its bid."""
+class Worth(NamedTuple):
+    """For each distinct clicked pair, in order: its rows, each by its weight, and their mean bid."""
+
+    repeats: np.ndarray
+    bids: np.ndarray  # empty for a log with none
+
+    def strengths(self) -> np.ndarray:
+        """What each pair counts for. Even with no bid it counts for something, or its user would learn nothing."""
+        strengths = np.log1p(self.repeats / np.median(self.repeats), dtype=float)
+        if not self.bids.any():
+            return strengths
+        bids = capped(self.bids.astype(float))
+        return strengths * np.maximum(bids, LIGHTEST * bids[bids > 0].mean())
+
+
+def _clicked_pairs(log: ClickLog, keys: np.ndarray) -> tuple[np.ndarray, Worth]:
+    """The distinct clicked pairs' keys, in order, and their worth."""
     clicks = np.flatnonzero(log.clicked)
     clicks = clicks[np.argsort(keys[clicks])]
     firsts = np.flatnonzero(np.diff(keys[clicks], prepend=-1))
     rows = np.ones(len(clicks)) if log.weight is None else log.weight[clicks].astype(float)
     repeats = np.add.reduceat(rows, firsts)
-    strengths = np.log1p(repeats / np.median(repeats))
-    if log.bid is not None and log.bid[clicks].any():
-        strengths *= capped(np.add.reduceat(rows * log.bid[clicks], firsts) / repeats)
-    return keys[clicks[firsts]], strengths
+    bids = np.zeros(0) if log.bid is None else np.add.reduceat(rows * log.bid[clicks], firsts) / repeats
+    return keys[clicks[firsts]], Worth(repeats, bids.astype(np.float32))
 
 
 def capped(bids: np.ndarray) -> np.ndarray:
@@ -59,7 +72,8 @@ class TrainingRows:
         self.n_users, self.n_items = len(log.user_ids), len(log.item_ids)
         keys = pair_keys(log.users, log.items)
         self._click_rows, self._skip_rows = np.sort(keys[log.clicked]), np.sort(keys[log.shown & ~log.clicked])
-        pairs, strengths = _strengths(log, keys)
+        pairs, self.worth = _clicked_pairs(log, keys)
+        strengths = self.worth.strengths()
         users, items = key_pairs(pairs)
         self.clicks = user_items(users, items, self.n_users, self.n_items)
         self.clicks_per_user = len(pairs) / np.count_nonzero(self.clicks.sizes)

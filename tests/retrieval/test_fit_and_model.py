@@ -104,6 +104,16 @@ def test_heavier_clicks_pull_their_items_up(grouped_clicks, column):
     assert abs(shares[0] - 0.5) < 0.15 and shares[1] > 0.75
 
 
+def test_users_whose_clicks_have_no_bid_are_still_learnt(grouped_clicks):
+    lists = fit(grouped_clicks.assign(bid=(grouped_clicks.index >= 600) * 1.0), "uniform").recommend(USERS[:50], k=8)
+    assert np.mean([[item[-1] == str(user % 10) for item in items] for user, items in enumerate(lists)]) > 0.97
+
+
+def test_a_log_whose_users_never_return_is_validated_at_random(grouped_clicks):
+    model = fit(grouped_clicks.assign(time=grouped_clicks.index), "uniform", epochs=2)
+    assert model.validation["users"] > 100 and "taken at random" in model.notes[-1]
+
+
 def test_a_weight_is_that_many_rows(grouped_clicks):
     weights = 1 + grouped_clicks.index % 3
     logs = grouped_clicks.assign(weight=weights), grouped_clicks.loc[grouped_clicks.index.repeat(weights)]

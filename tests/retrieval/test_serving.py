@@ -36,6 +36,9 @@ def test_allowed_and_blocked_items_filter_every_kind_of_list(model):
         assert ask(k=50, allowed=allowed, blocked=blocked) == [wanted] and ask(allowed=[]) == [[]]
     with pytest.raises(ValueError, match="no allowed item is in the model"):
         model.recommend(["u7"], allowed=[7])
+    for table in (CATALOGUE[["item"]], CATALOGUE[["item"]].values.tolist(), CATALOGUE.price > 3):
+        with pytest.raises(ValueError, match="flat list of ids"):
+            model.recommend(["u7"], blocked=table)
 
 
 def test_what_was_shown_and_not_clicked_can_be_left_out(impressions, tmp_path):
@@ -77,8 +80,29 @@ def test_items_without_clicks_get_vectors_from_their_features(grouped_clicks, tm
     assert np.array_equal(larger.item_vectors[:180], model.item_vectors[:180]) and len(model.item_ids) == 190
     later = fit(grouped_clicks[grouped_clicks.item < "185"], start=larger, item_features=CATALOGUE[:190])
     assert share_in_group(users, later.recommend(users, 1, allowed=ITEMS[190:])) == 1
-    with pytest.raises(ValueError, match="pass item_features= again"):
-        fit(grouped_clicks, start=larger)
+    for table in (None, CATALOGUE[175:]):
+        with pytest.raises(ValueError, match="pass item_features= again"):
+            fit(grouped_clicks, start=larger, item_features=table)
+
+
+def test_one_stray_click_does_not_outweigh_an_items_features(grouped_clicks):
+    strays = pd.DataFrame({"user": [f"u{item % 7}" for item in range(180, 200)], "item": ITEMS[180:]})
+    log = pd.concat([grouped_clicks[grouped_clicks.item < "180"], strays])
+    model, users = fit(log, "uniform", item_features=CATALOGUE[::-1]), [f"u{user}" for user in range(10, 200)]
+    assert share_in_group(users, model.recommend(users, 2, allowed=ITEMS[180:])) > 0.9
+
+
+def test_the_latest_rows_alone_give_the_model_that_the_whole_history_does(grouped_clicks):
+    log = grouped_clicks.assign(bid=grouped_clicks.index % 5, weight=1 + grouped_clicks.index % 3)
+    earlier, latest = fit(log[log.index % 50 > 0], "uniform", epochs=6), log[::50]
+    assert np.array_equal(*(fit(rows, start=earlier).item_vectors for rows in (log, latest)))
+    with pytest.raises(ValueError, match="only one of this log and the earlier model has bids"):
+        fit(latest.drop(columns="bid"), start=earlier)
+
+
+def test_a_day_without_unshown_rows_carries_on_without_fuzzy_positives(impressions):
+    later = fit(impressions[impressions.clicked][:9], start=fit(impressions, "stacked", epochs=1))
+    assert later.choice["recipe"]["spies"] and "no fuzzy positives" in later.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -87,6 +111,7 @@ def test_items_without_clicks_get_vectors_from_their_features(grouped_clicks, tm
         (CATALOGUE.assign(item=CATALOGUE.item + "x"), "describe no item that has clicks"),
         (pd.concat([CATALOGUE, CATALOGUE[3:4]]), "'003' has 2"),
         (CATALOGUE[["item"]], "no column"),
+        (CATALOGUE.rename(columns={"item": "code"}), "the heading 'item'"),
     ],
 )
 def test_bad_item_features_are_named(grouped_clicks, table, message):
@@ -119,6 +144,9 @@ def test_the_command_writes_lists(tmp_path, name):
     command = ["recommend", str(tmp_path / "model"), "--out", str(out), "--users", str(tmp_path / "users.csv")]
     assert "'stranger' is not in the log" in str(CliRunner().invoke(app, command).exception) and not out.exists()
     CliRunner().invoke(app, [*command, "--unknown", "popular", "--blocked", str(tmp_path / "blocked.csv"), "-k", "1"])
+    (tmp_path / "none.csv").write_text("item\n")
+    unblocked = ["recommend", str(tmp_path / "model"), "--blocked", str(tmp_path / "none.csv"), "--out"]
+    assert "3 users" in CliRunner().invoke(app, [*unblocked, str(tmp_path / f"all-{name}")]).output
     is_csv = name.endswith("csv")
     table = pd.read_csv(out, dtype={"user": str}) if is_csv else pd.read_parquet(out)
     formula = "'=1+1" if is_csv else "=1+1"

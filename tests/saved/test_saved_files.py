@@ -100,7 +100,8 @@ def test_a_model_of_format_2():
     assert (model.choice, model.validation) == (saved["choice"], saved["validation"])
     assert model.recommend(["u1"], 5, exclude_shown=True) == saved["unseen"]
     np.testing.assert_allclose(model.add_items(saved["new item"]).item_vectors[-1], saved["new vector"], atol=1e-5)
-    later = fit({"user": ["u1"], "item": ["ad1"]}, start=model, item_features=saved["features"], learning_rate=1e-6)
+    day = {"user": ["u1"], "item": ["ad1"], "bid": [1]}
+    later = fit(day, start=model, item_features=saved["features"], learning_rate=1e-6)
     np.testing.assert_allclose(later.progress.items[: len(model.progress.items)], model.progress.items, atol=1e-2)
 
 

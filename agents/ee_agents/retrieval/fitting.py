@@ -62,7 +62,8 @@ def fit(
         checks.choice("option", name, inspect.signature(Training).parameters)
     settings, seed = Training(**training), checks.integer("seed", seed, 0, 2**64 - 1)
     recipe, agent = _parse_policy(policy)
-    wanted = (recipe,) if recipe else parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
+    listed = parse_recipes(DEFAULT_RECIPES if recipes is None else recipes)
+    wanted = (recipe,) if recipe else listed
     earlier = start if start is None or isinstance(start, Model) else Model.load(start)
     if earlier and (agent or recipes is not None or debias):
         raise ValueError("start= keeps the earlier model's choices, so it takes no agent, recipes or debias")
@@ -112,6 +113,7 @@ class _Fit:
         self.log, self.rows, self.runner = log, TrainingRows(log), runner
         self.seed, self.rng = seed, np.random.default_rng(seed)
         self.features = ItemFeatures(table, log.item_ids, self.rows.clicks) if table else None
+        self.described = self.features.described if self.features else 0
         self.notes = [*log.notes, *(self.features.notes if self.features else ())]
 
     def choose(
@@ -130,30 +132,42 @@ class _Fit:
         if agent:
             schedule = agents_schedule(agent, self.log, usable, training, self.seed, runner)
             entrants = [entrants[0]._replace(recipe=_commonest(schedule))]
-        outcome = race.Race(self.log, rows, training, debias, self.features, self.rng, runner).run(entrants)
+        contest = race.Race(self.log, rows, training, debias, self.features, self.rng, runner)
+        outcome = contest.run(entrants)
+        self.notes += contest.notes
         winner = outcome.winner.candidate if outcome else entrants[0]
         schedule, training = schedule or [winner.realised(rows)], replace(training, context=winner.context)
         if outcome is None:
             self.notes.append(f"The log has too few clicks to validate on, so {winner.recipe.name} was used.")
-            return _Plan(schedule, training, usual_finish(winner.context), epochs)
+            return _Plan(
+                schedule, training, usual_finish(winner.context)._replace(features=float(bool(self.features))), epochs
+            )
         trial = outcome.winner
-        return _Plan(schedule, training, trial.finish, left, outcome.learner, 1, trial.metrics, outcome.trials)
+        return _Plan(
+            schedule, training, trial.finish, left, outcome.learner, validation=trial.metrics, trials=outcome.trials
+        )
 
     def carry_on(self, earlier: Model, recipe: Recipe | None, given: dict[str, Any]) -> _Plan:
         rows, choice = self.rows, earlier.choice
-        if earlier.progress is None:
-            raise ValueError("start= needs a model's training state, which format 1 did not save: fit afresh once")
-        if earlier.item_tower and not self.features:
-            raise ValueError("the earlier model has item features, so pass item_features= again")
+        if self.described < choice["described"] / 2:
+            raise ValueError(
+                f"the earlier model had features for {choice['described']:,} clicked items, and this fit for "
+                f"{self.described:,}: pass item_features= again, with the whole table"
+            )
         if given.get("dim", earlier.dim) != earlier.dim:
             raise ValueError(f"the earlier model has dim={earlier.dim}, and start= cannot change that")
         changes = {name: value for name, value in given.items() if value is not None and name != "epochs"}
         training = Training(**choice["training"] | changes)
-        recipes, _ = supported((recipe or Recipe(**choice["recipe"]),), rows)
+        if recipe is None:
+            recipe = Recipe(**choice["recipe"])
+            if recipe.fuzzy and not len(rows.fuzzy):
+                recipe = replace(recipe, fuzzy=0)
+                self.notes.append("This log has no unshown rows with a high CPM, so no fuzzy positives were used.")
+        recipes, _ = supported((recipe,), rows)
         epochs = given.get("epochs") or warm.EPOCHS * training.passes(len(rows.positives))
         self.runner.plan(epochs)
-        learner = warm.resumed(earlier.progress, rows.n_users, rows.n_items, self.rng)
-        return _Plan(list(recipes), training, Finish(**choice["finish"]), epochs, learner, warm.PACE)
+        learner = warm.resumed(warm.progress_of(earlier), rows.n_users, rows.n_items, self.rng)
+        return _Plan(list(recipes), training, Finish(**choice["finish"]), epochs, learner, pace=warm.PACE)
 
     def train(self, plan: _Plan) -> Model:
         rows, dim = self.rows, plan.training.dim
@@ -174,9 +188,10 @@ class _Fit:
                 "training": asdict(plan.training),
                 "finish": plan.finish._asdict(),
                 "trials": plan.trials,
+                "described": self.described,
             },
             validation=plan.validation,
-            progress=warm.progress_of(trainer.learner, dim),
+            progress=warm.stopped_at(trainer.learner, rows.worth, dim),
         )
 
     def _finished(self, trained: Towers, finish: Finish) -> Towers:

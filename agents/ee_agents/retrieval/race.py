@@ -6,6 +6,7 @@ order. Candidates are then compared click by click, which cancels most of the no
 """
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from ee_gym.retrieval.training import CONTEXT, Training, temperature
 
 VALIDATION_SHARE, MOST_VALIDATION = 0.1, 100_000
 ENOUGH_VALIDATION, MOST_FOLDS = 15_000, 3  # a small log is split several times over, to get so many clicks
+FEWEST_RETURNING = 200  # the users that a split by time must leave to validate on
 SCORES, FEWEST_USERS, MOST_USERS = 3e8, 2048, 20_000  # judging one heat ranks about so many user-item pairs
 TRUNK, HEAT, FINAL = 1 / 4, 1 / 10, 1 / 4  # the length of each stage, as a share of the epochs
 FINALISTS = 3  # besides the default
@@ -115,8 +117,17 @@ class Race:
         self.whole, self.features, self.rng, self.runner = whole, features, rng, runner
         self.training, self.epochs = replace(training, learning_rate=training.rate(whole)), training.passes(clicks)
         share = min(VALIDATION_SHARE, MOST_VALIDATION / clicks)
-        count = 1 if log.time is not None else int(np.clip(round(ENOUGH_VALIDATION / share / clicks), 1, MOST_FOLDS))
-        folds = [_Fold(log, share, debias, seed) for seed in rng.integers(2**62, size=count).tolist()]
+        self.notes: list[str] = []
+        if log.time is not None:
+            self.folds = [_Fold(log, share, debias, int(rng.integers(2**62)))]
+            if len(self.folds[0].few.users) >= min(FEWEST_RETURNING, share * np.count_nonzero(whole.clicks.sizes)):
+                return
+            self.notes.append(
+                "Few of the latest clicks are by earlier users, so validation clicks were taken at random."
+            )
+        count = int(np.clip(round(ENOUGH_VALIDATION / share / clicks), 1, MOST_FOLDS))
+        seeds = rng.integers(2**62, size=count).tolist()
+        folds = [_Fold(replace(log, time=None), share, debias, seed) for seed in seeds]
         self.folds = [fold for fold in folds if len(fold.few)]
 
     def run(self, entrants: list[Candidate]) -> Outcome | None:
@@ -163,10 +174,11 @@ class Race:
         for fold, (towers, *_), clicks in zip(self.folds, learners, held, strict=True):
             predicted = self.features.predict(towers.items, fold.rows.clicks) if self.features and fully else None
             folds.append((Terms(towers, fold.rows, clicks.users, predicted), clicks))
-        finish, found = tune(folds, start, k, threads)
-        reports = [clicks.report(terms.top(finish, k, threads)) for terms, clicks in folds if fully]
-        metrics = {name: float(np.mean([own[name] for own in reports])) for name in (reports[0] if fully else ())}
-        return Trial(candidate, finish, found, metrics)
+        finish, found = tune(folds, start._replace(features=1.0) if self.features and fully else start, k, threads)
+        if not fully:
+            return Trial(candidate, finish, found, {})
+        reports = [clicks.report(terms.top(finish, k, threads)) for terms, clicks in folds]
+        return Trial(candidate, finish, found, {name: fmean(own[name] for own in reports) for name in reports[0]})
 
     def _record(self, stage: str, trials: list[Trial]) -> list[dict[str, object]]:
         records: list[dict[str, object]] = []

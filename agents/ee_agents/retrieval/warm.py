@@ -1,56 +1,66 @@
 """Carry on from an earlier model."""
 
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ee_gym.logs import ClickLog
-from ee_gym.logs.clicks import ROW_FIELDS
 from ee_gym.logs.ids import IdIndex
 from ee_gym.retrieval.descent import Learner
-from ee_gym.retrieval.lists import contains, user_items
+from ee_gym.retrieval.lists import UserItems, contains, user_items
 from ee_gym.retrieval.model import Model
 from ee_gym.retrieval.model_files import Progress
+from ee_gym.retrieval.samples import Worth
 from ee_gym.retrieval.towers import to_unit_length
 from ee_gym.retrieval.trainer import new_learner
 
 EPOCHS, PACE = 1 / 6, 0.5  # as shares of a fresh fit's epochs and first learning rate
 
 
-def with_earlier_rows(log: ClickLog, earlier: Model) -> ClickLog:
-    """The log under the earlier model's ids and then its own new ones, with those of the model's rows that it lacks.
+def progress_of(earlier: Model) -> Progress:
+    if earlier.progress is None:
+        raise ValueError("start= needs a model's training state, which format 1 did not save: fit afresh once")
+    return earlier.progress
 
-    So it makes no difference whether the log is the whole history or only its latest part.
+
+def with_earlier_rows(log: ClickLog, earlier: Model) -> ClickLog:
+    """The log under the earlier model's ids and then its own new ones, with those of the model's pairs that it lacks.
+
+    So the log may be the whole history, or only its latest part.
     """
+    progress, clicks, skips = progress_of(earlier), earlier.clicks, earlier.skips
+    assert skips is not None
     user_ids, users = IdIndex(earlier.user_ids.tolist()).extended(log.user_ids)
     item_ids, items = IdIndex(earlier.item_ids.tolist()).extended(log.item_ids)
-    log = replace(log, user_ids=user_ids, item_ids=item_ids, users=users[log.users], items=items[log.items], time=None)
-    parts, notes = [log], log.notes
-    for lists, clicked in ((earlier.clicks, True), (earlier.skips, False)):
-        present = log.clicked if clicked else log.shown
-        if lists is not None and len(lists.items):
-            own = user_items(log.users[present], log.items[present], len(user_ids), len(item_ids))
-            lacking = ~contains(own, lists.users, lists.items)
-            parts.append(_typical_rows(log, lists.users[lacking], lists.items[lacking], clicked))
-            if clicked and lacking.any():
-                notes += (f"Kept {lacking.sum():,} clicks of the earlier model that this log does not have.",)
-    columns = {name: [getattr(part, name) for part in parts] for name in ROW_FIELDS if getattr(log, name) is not None}
-    joined: dict[str, Any] = {name: np.concatenate(values) for name, values in columns.items()}
-    return replace(log, notes=notes, **joined)
+    users, items = users[log.users], items[log.items]
 
+    def lacking(lists: UserItems, rows: np.ndarray) -> np.ndarray:
+        return ~contains(user_items(users[rows], items[rows], len(user_ids), len(item_ids)), lists.users, lists.items)
 
-def _typical_rows(log: ClickLog, users: np.ndarray, items: np.ndarray, clicked: bool) -> ClickLog:
-    """Shown rows with the median weight, and the item's mean bid in the log or else the median bid."""
-    size, clicks = len(users), log.take(log.clicked)
-    weight = None if clicks.weight is None else np.full(size, np.median(clicks.weight))
-    cpm = None if log.cpm is None else np.full(size, np.nan, np.float32)
-    bid = None
-    if clicks.bid is not None:
-        totals, counts = (np.bincount(clicks.items, values, len(log.item_ids)) for values in (clicks.bid, None))
-        bid = np.where(counts, totals / np.maximum(counts, 1), np.median(clicks.bid))[items].astype(np.float32)
-    flags = np.full(size, clicked), np.ones(size, bool)
-    return ClickLog(log.user_ids, log.item_ids, users, items, *flags, bid, cpm, None, weight)
+    kept, unclicked = lacking(clicks, log.clicked), lacking(skips, log.shown)
+    n_kept, n_unclicked, notes = int(kept.sum()), int(unclicked.sum()), log.notes
+    if n_kept:
+        notes += (f"Kept {n_kept:,} clicks of the earlier model that this log does not have.",)
+        if (log.bid is None) != (len(progress.bids) == 0):
+            raise ValueError("only one of this log and the earlier model has bids, so their clicks cannot be joined")
+
+    def joined(own: np.ndarray, of_clicks: np.ndarray | float, of_skips: np.ndarray | float) -> np.ndarray:
+        rest = np.broadcast_to(of_clicks, n_kept), np.broadcast_to(of_skips, n_unclicked)
+        return np.concatenate([own, *rest]).astype(own.dtype)
+
+    return ClickLog(
+        user_ids,
+        item_ids,
+        users=joined(users, clicks.users[kept], skips.users[unclicked]),
+        items=joined(items, clicks.items[kept], skips.items[unclicked]),
+        clicked=joined(log.clicked, True, False),
+        shown=joined(log.shown, True, True),
+        bid=None if log.bid is None else joined(log.bid, progress.bids[kept] if n_kept else np.nan, np.nan),
+        cpm=None if log.cpm is None else joined(log.cpm, np.nan, np.nan),
+        weight=joined(
+            np.ones(len(users)) if log.weight is None else log.weight.astype(float), progress.repeats[kept], 1
+        ),
+        notes=notes,
+    )
 
 
 def with_earlier_new_items(model: Model, earlier: Model) -> Model:
@@ -62,9 +72,9 @@ def with_earlier_new_items(model: Model, earlier: Model) -> Model:
     return model
 
 
-def progress_of(learner: Learner, dim: int) -> Progress:
+def stopped_at(learner: Learner, worth: Worth, dim: int) -> Progress:
     users, items = (table[:, :dim].astype(np.float16) for table in learner.towers[:2])
-    return Progress(users, items, learner.user_squares, learner.item_squares)
+    return Progress(users, items, learner.user_squares, learner.item_squares, worth.repeats, worth.bids)
 
 
 def resumed(progress: Progress, n_users: int, n_items: int, rng: np.random.Generator) -> Learner:
@@ -72,7 +82,7 @@ def resumed(progress: Progress, n_users: int, n_items: int, rng: np.random.Gener
     dim = progress.users.shape[1]
     learner = new_learner(n_users, n_items, dim, rng)
     for table, squares, vectors, earlier in zip(
-        learner.towers[:2], learner[1:], progress[:2], progress[2:], strict=True
+        learner.towers[:2], learner[1:], progress[:2], progress[2:4], strict=True
     ):
         table[: len(vectors), :dim] = to_unit_length(vectors.astype(np.float32))
         squares[: len(vectors)] = earlier * (1 - EPOCHS)

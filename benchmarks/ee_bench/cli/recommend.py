@@ -26,16 +26,22 @@ def recommend(
 
     from ee_gym import checks, storage
     from ee_gym.logs import read_features
+    from ee_gym.logs.table import NoRows
     from ee_gym.retrieval.list_files import ENDINGS, as_rows, write_lists
     from ee_gym.retrieval.model import Model
 
-    def ids(table: Path | None, column: str) -> list[str] | None:
-        keys = None if table is None else read_features(table, column, (), encoding=encoding).keys
+    def ids(table: Path | None, column: str, may_be_empty: bool = False) -> list[str] | None:
+        try:
+            keys = None if table is None else read_features(table, column, (), encoding=encoding).keys
+        except NoRows:
+            if may_be_empty:
+                return []
+            raise
         return None if keys is None else list(dict.fromkeys(keys.tolist()))
 
     checks.choice("ending of --out", out.suffix.lower(), ENDINGS)
     storage.check_writable(out.parent, [out.name])
-    model, only, never = Model.load(folder), ids(allowed, "item"), ids(blocked, "item")
+    model, only, never = Model.load(folder), ids(allowed, "item"), ids(blocked, "item", may_be_empty=True)
     names = model.user_ids if users is None else np.array(ids(users, "user"), object)
     size = max(ROWS_AT_A_TIME // checks.integer("k", k), 1)
     groups = (names[first : first + size] for first in range(0, len(names), size))

@@ -147,7 +147,7 @@ class RetrievalSuite(Suite):
         return {"split_seed": None} | options if unsplit else options
 
     def conclusions(self, record: Record, task: Task) -> list[str]:
-        return advise_recipe(record, task.details["corrected"], task.details["has_bids"])
+        return advise_recipe(record, task.details["corrected"], task.details["has_bids"], task.details["spelt"])
 
     def lineup(self, env: Env) -> tuple[str, ...]:
         return (*cast(NegativeSamplingEnv, env).recipes, "random", "thompson", "auto")
