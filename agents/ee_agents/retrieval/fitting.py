@@ -199,9 +199,9 @@ class _Fit:
         predicted = self.features.predict(trained.items, rows.clicks) if self.features and finish.features else None
         towers = Terms(trained, rows, np.arange(rows.n_users), predicted).towers(finish)
         # Neither shift changes a ranking. Without them, what all items have in common misleads an approximate search.
-        towers.items[:] -= towers.items.mean(axis=0, dtype=float).astype(np.float32)
-        towers.bias[:] -= towers.bias.mean(dtype=float)
-        active = rows.clicks.sizes > 0
+        active, clicked = rows.clicks.sizes > 0, rows.appeal > 0
+        towers.items[:] -= towers.items.mean(axis=0, dtype=float, where=clicked[:, None]).astype(np.float32)
+        towers.bias[:] -= towers.bias.mean(dtype=float, where=clicked)
         towers.users[~active] = towers.users.mean(axis=0, dtype=float, where=active[:, None])
         return towers
 
