@@ -41,20 +41,22 @@ def search(split: Split, model: Model, folder: Path) -> Rows:
 
 
 def new_users(split: Split, model: Model, folder: Path) -> Rows:
-    """A tenth of the users are held out."""
-    held = (np.random.default_rng(0).random(len(split.user_ids)) < 0.1) & (split.train.getnnz(axis=1) > 0)
-    held &= split.test.getnnz(axis=1) > 0
-    without = fit(split.log(keeping(~held) @ split.train), threads=1)
-    clicks, wanted = (
-        [split.item_ids[row.indices].tolist() for row in part[held]] for part in (split.train, split.test)
-    )
-    lists, spent = timed(partial(without.recommend_for, clicks, K, "popular"))
-    recalls = [
-        np.mean([len(set(got) & set(own)) / len(own) for got, own in zip(given, wanted, strict=True)])
-        for given in (lists, model.recommend(split.user_ids[held], K))
-    ]
-    yield "`recommend_for`: share of trained users' recall", f"{recalls[0] / recalls[1]:.1%}"
-    yield "`recommend_for`: users a CPU second", f"{len(clicks) / spent:,.0f}"
+    """A tenth of the users are held out, and further tenths in turn until 500 users have been."""
+    tenth = (10 * np.random.default_rng(0).random(len(split.user_ids))).astype(int)
+    scored = (split.train.getnnz(axis=1) > 0) & (split.test.getnnz(axis=1) > 0)
+    totals, users, seconds = np.zeros(2), 0, 0.0
+    for turn in range(10):
+        held = scored & (tenth == turn)
+        without = fit(split.log(keeping(~held) @ split.train), threads=1)
+        clicks, wanted = ([split.item_ids[row.indices] for row in part[held]] for part in (split.train, split.test))
+        lists, spent = timed(partial(without.recommend_for, clicks, K, "popular"))
+        for place, given in enumerate((lists, model.recommend(split.user_ids[held], K))):
+            totals[place] += sum(np.isin(own, got).mean() for got, own in zip(given, wanted, strict=True))
+        users, seconds = users + len(clicks), seconds + spent
+        if users >= 500:
+            break
+    yield "`recommend_for`: share of trained users' recall", f"{totals[0] / totals[1]:.1%}"
+    yield "`recommend_for`: users a CPU second", f"{users / seconds:,.0f}"
 
 
 def warm_start(split: Split, model: Model, folder: Path) -> Rows:

@@ -84,7 +84,9 @@ class ItemFeatures:
             return float(np.sum(trust[:held] @ (ridge.predict(inputs[:held]) - probes[:held]) ** 2))
 
         ridge = Ridge(min(PENALTIES, key=error) if held else 1).fit(inputs, targets, trust)
-        return ItemTower(self.encoder, np.vstack([ridge.coef_.T, ridge.intercept_]).astype(np.float32))
+        # The trusted items are the popular ones, and a new item should start level with all items.
+        intercept = targets.mean(axis=0) - ridge.coef_ @ inputs.mean(axis=0)
+        return ItemTower(self.encoder, np.vstack([ridge.coef_.T, intercept]).astype(np.float32))
 
     def predict(self, vectors: np.ndarray, clicks: UserItems) -> np.ndarray:
         """What the features say of each item's vector, or the vector itself for an item that has none."""

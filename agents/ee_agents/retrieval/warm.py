@@ -1,6 +1,5 @@
 """Carry on from an earlier model."""
 
-
 import numpy as np
 
 from ee_gym.logs import ClickLog
