@@ -59,6 +59,12 @@ def probability(name: str, value: object) -> float:
     return number(name, value, 0, 1)
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def horizon(name: str, value: object) -> int:
     return integer(name, value, 1, MAX_HORIZON)
 

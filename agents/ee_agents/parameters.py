@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from ee_gym import checks
+from ee_gym.arrays import Floats
 from ee_gym.compiler.structs import Constant, is_number
 from ee_gym.memo import memoised
 
@@ -32,6 +34,21 @@ class Parameter(Generic[T]):
 
 def optional(check: Check[T]) -> Check[T | None]:
     return lambda name, value: None if value is None else check(name, value)
+
+
+def one_or_each(check: Check[float]) -> Check[Any]:
+    """For a number that may instead be a list, which is kept as a read-only array."""
+
+    def checked(name: str, value: object) -> float | Floats:
+        if isinstance(value, str) or not np.iterable(value):
+            return check(name, value)
+        values = checks.array(name, value, 1)
+        for place in (values.argmin(), values.argmax()):
+            check(f"{name}[{place}]", values[place].item())
+        values.flags.writeable = False
+        return values
+
+    return checked
 
 
 def as_float32(check: Check[float]) -> Check[float]:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
@@ -13,15 +15,23 @@ from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import HALF, Int, exp, fma
 from ee_gym.kernels.random import Noise, below, normal, part, uniform, word
 from ee_gym.state import ARM, LANE, ROW
+from ee_gym.task import Task
+
+if TYPE_CHECKING:
+    from ee_gym.bandits.dataset import Dataset
+    from ee_gym.logs.header import Features
 
 
 class Contextual(Problem):
-    """Rewards that depend on a user's features, simulated or from a labelled data set.
+    """Rewards that depend on a user's features, simulated or from a table.
 
     Each step brings `n_features` (10) features x: a constant and independent uniforms, with E|x|^2 = 1. Each reset
     draws standard normal weights w for `n_arms` (10) arms. An arm pays w.x plus Gaussian `noise` (`reward="linear"`),
-    or 1 with probability 1 / (1 + exp(-w.x)) (`"logistic"`). With `features` and `labels`, each step brings a random
-    row, the arms are the distinct labels in sorted order, and the row's own label pays 1.
+    or 1 with probability 1 / (1 + exp(-w.x)) (`"logistic"`).
+
+    With `features`, each step brings a random row of that array, frame or file. The arms are the distinct `labels` in
+    sorted order, of which the row's own pays 1, or else the columns of `rewards`. Both may be given as values, or by
+    the names of the table's columns. A table's other `columns` are encoded, unless `encode` is False.
     """
 
     default_observation = "none"
@@ -33,18 +43,28 @@ class Contextual(Problem):
         n_features: int | None = None,
         reward: str | None = None,
         noise: float | None = None,
-        features: ArrayLike | None = None,
+        features: object = None,
         labels: ArrayLike | None = None,
+        rewards: object = None,
+        columns: "Features" = None,
+        encode: bool | None = None,
+        encoding: str | None = None,
     ) -> None:
         self.deal: Callable[[Int, Noise], None]
-        if features is None and labels is None:
+        self._is_simulated = all(option is None for option in (features, labels, rewards, columns, encode, encoding))
+        if self._is_simulated:
             self._simulate(10 if n_arms is None else n_arms, horizon, n_features, reward or "linear", noise)
-        elif features is None or labels is None:
-            raise ValueError("a data set needs both features and labels")
-        elif any(option is not None for option in (n_arms, n_features, reward, noise)):
-            raise ValueError("features and labels settle n_arms, n_features, reward and noise: leave those out")
+        elif features is None or (labels is None) == (rewards is None):
+            raise ValueError("a data set needs both features and labels, or features and rewards in place of labels")
+        elif any(option is not None for option in (n_arms, n_features, reward)):
+            raise ValueError("a data set's features and labels settle n_arms, n_features and reward: leave those out")
+        elif noise is not None and rewards is None:
+            raise ValueError("noise is for a table of rewards, and a label pays exactly 1: leave it out")
         else:
-            self._use_data(horizon, features, labels)
+            from ee_gym.bandits.dataset import read_dataset
+
+            encode = None if encode is None else checks.flag("encode", encode)
+            self._use_data(horizon, read_dataset(features, labels, rewards, columns, encode, encoding), noise)
         self.weights = self.declare_state((self.n_arms, self.n_weights), (LANE, ARM, ROW), np.float32)
 
     def _simulate(self, n_arms: int, horizon: int, n_features: int | None, reward: str, noise: float | None) -> None:
@@ -56,14 +76,34 @@ class Contextual(Problem):
         self.mean_bound *= self.feature_bound * size
         self.deal = self._deal_linear if linear else self._deal_logistic
 
-    def _use_data(self, horizon: int, features: ArrayLike, labels: ArrayLike) -> None:
-        self.rows = checks.array("features", features, 2).astype(np.float32)
-        self.classes, self.labels = _encode(labels, len(self.rows))
-        size = checks.integer("the number of features", self.rows.shape[1], 1, checks.MAX_FEATURES)
-        super().__init__(len(self.classes), horizon, n_features=size)
+    def _use_data(self, horizon: int, data: "Dataset", noise: float | None) -> None:
+        self.n_rows, size = data.rows.shape
+        size = checks.integer("the number of features", size, 1, checks.MAX_FEATURES)
+        are_chances = data.rewards is None or bool(data.rewards.min() >= 0 and data.rewards.max() <= 1)
+        if are_chances and noise is None:
+            super().__init__(len(data.arms), horizon, n_features=size)
+        else:
+            super().__init__(len(data.arms), horizon, "gaussian", noise or 0.0, n_features=size)
+        self.classes, self.encoder, self.notes = data.arms, data.encoder, data.notes
         self.n_weights = Constant(0)
-        self.feature_bound = float(np.abs(self.rows).max()) or 1.0
+        self.feature_bound = float(abs(data.rows).max()) or 1.0
         self.deal = self._deal_row
+        if isinstance(data.rows, np.ndarray):
+            self.rows, self.show_row = data.rows, self._show_dense
+        else:
+            self.starts, self.places = data.rows.indptr.astype(np.uint64), data.rows.indices.astype(np.uint16)
+            self.entries, self.show_row = data.rows.data, self._show_sparse
+        if data.labels is not None:
+            self.labels, self.pay_row = data.labels, self._pay_label
+        if data.rewards is not None:
+            self.rewards, self.pay_row = self.check_means(data.rewards, 2), self._pay_table
+
+    def describe(self) -> Task:
+        """A table's rewards vary by more than `noise`. Its encoder goes with the task, and so into a saved agent."""
+        task = super().describe()
+        if self._is_simulated:
+            return task
+        return replace(task, noise=None, details={"encoder": self.encoder.to_json()} if self.encoder else {})
 
     def start(self, lane: Int, noise: Noise) -> None:
         for arm in range(self.n_arms):
@@ -90,20 +130,24 @@ class Contextual(Problem):
             self.means[arm, lane] = 1 / (1 + exp(-self.means[arm, lane]))
 
     def _deal_row(self, lane: Int, noise: Noise) -> None:
-        row = below(word(noise, 0), len(self.rows))
+        row = below(word(noise, 0), self.n_rows)
+        self.show_row(lane, row)
+        self.pay_row(lane, row)
+
+    def _show_dense(self, lane: Int, row: Int) -> None:
         for j in range(uint64(self.n_features)):
             self.features[lane, j] = self.rows[row, j]
+
+    def _show_sparse(self, lane: Int, row: Int) -> None:
+        for j in range(uint64(self.n_features)):
+            self.features[lane, j] = 0
+        for entry in range(self.starts[row], self.starts[row + 1]):
+            self.features[lane, self.places[entry]] = self.entries[entry]
+
+    def _pay_label(self, lane: Int, row: Int) -> None:
         for arm in range(self.n_arms):
             self.means[arm, lane] = arm == self.labels[row]
 
-
-def _encode(labels: ArrayLike, rows: int) -> tuple[list[object], NDArray[np.intp]]:
-    """The distinct labels, and each row's place among them."""
-    given = np.asarray(labels)
-    if given.shape != (rows,):
-        raise ValueError(f"labels must be one for each of the {rows} rows of features, not of shape {given.shape}")
-    for row, label in enumerate(given.tolist()):
-        if label is None or label != label:
-            raise ValueError(f"labels[{row}] is missing ({label})")
-    classes, codes = np.unique(given, return_inverse=True)
-    return classes.tolist(), codes
+    def _pay_table(self, lane: Int, row: Int) -> None:
+        for arm in range(uint64(self.n_arms)):
+            self.means[arm, lane] = self.rewards[row, arm]

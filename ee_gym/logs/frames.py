@@ -22,6 +22,16 @@ Rows = slice | NDArray[np.intp]
 Reader = Callable[[Rows], NDArray[np.generic]]  # some rows of a column, always in one dtype
 
 
+def is_frame(source: object) -> bool:
+    """Whether `source` is a table of pandas, Polars or Arrow."""
+    return (
+        _is(source, "pandas", "DataFrame")
+        or _is(source, "polars", "DataFrame", "LazyFrame")
+        or _is(source, "pyarrow", "Table", "RecordBatch", "RecordBatchReader")
+        or _is(source, "pyarrow.dataset", "Dataset")
+    )
+
+
 def open_frame(db: "DuckDBPyConnection", source: Foreign) -> Part:
     if _is(source, "polars", "LazyFrame"):
         names = source.collect_schema().names()

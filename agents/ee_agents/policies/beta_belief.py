@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ee_agents.policy import Policy
+from ee_gym.arrays import Floats
 from ee_gym.kernels.bounds import beta_upper_quantile, kl_upper_bound
 from ee_gym.kernels.casts import float32
 from ee_gym.kernels.maths import Int, Real
@@ -24,15 +25,18 @@ class BetaBelief(Stateful):
         self.pulls, self.wins = self.per_arm(pulls_type, name="arm.pulls"), self.per_arm(name="arm.total")
         self.a, self.b = self.per_arm(np.float32, name="beta.a"), self.per_arm(np.float32, name="beta.b")
 
+    def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.alpha, self.beta
+
     def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
         """Take in a reward that counts as `weight` pulls. A weight of -1 takes one out again."""
         self.pulls[arm, lane] = pulls = self.pulls[arm, lane] + weight
         self.wins[arm, lane] = wins = self.wins[arm, lane] + weight * reward
-        self.a[arm, lane], self.b[arm, lane] = self._shapes(pulls, wins)
+        self.a[arm, lane], self.b[arm, lane] = self._shapes(arm, lane, pulls, wins)
 
     def clear(self, arm: Int, lane: Int) -> None:
         self.pulls[arm, lane] = self.wins[arm, lane] = 0
-        self.a[arm, lane], self.b[arm, lane] = self.alpha, self.beta
+        self.a[arm, lane], self.b[arm, lane] = self.prior(arm, lane)
 
     def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
         """Multiply the weight of all the arm's rewards, for `faded_draw`."""
@@ -44,7 +48,7 @@ class BetaBelief(Stateful):
 
     def faded_draw(self, arm: Int, lane: Int, fade: Real, noise: Noise) -> Real:
         """A draw with every reward's weight multiplied by `fade`."""
-        a, b = self._shapes(self.pulls[arm, lane] * fade, self.wins[arm, lane] * fade)
+        a, b = self._shapes(arm, lane, self.pulls[arm, lane] * fade, self.wins[arm, lane] * fade)
         return attempt_beta(noise, float32(a), float32(b))
 
     def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
@@ -60,5 +64,17 @@ class BetaBelief(Stateful):
         n = self.evidence(arm, lane)
         return kl_upper_bound(self.a[arm, lane] / n, budget / n)
 
-    def _shapes(self, pulls: Real, wins: Real) -> tuple[Real, Real]:
-        return self.alpha + max(wins, 0.0), self.beta + max(pulls - wins, 0.0)
+    def _shapes(self, arm: Int, lane: Int, pulls: Real, wins: Real) -> tuple[Real, Real]:
+        alpha, beta = self.prior(arm, lane)
+        return alpha + max(wins, 0.0), beta + max(pulls - wins, 0.0)
+
+
+class ArmwiseBeta(BetaBelief):
+    """Each arm has a prior of its own."""
+
+    def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float | Floats, beta: float | Floats) -> None:
+        super().__init__(policy, pulls_type, 1.0, 1.0)
+        self.alphas, self.betas = np.full(self.n_arms, alpha), np.full(self.n_arms, beta)
+
+    def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.alphas[arm], self.betas[arm]

@@ -30,6 +30,7 @@ def radius(c: Real, t: Int, memory: Real) -> Real:
 class DiscountedThompson(Posterior, name="discounted-thompson"):
     """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
 
+    forgets = True
     pulls_type = np.float64
     discount = Parameter(_discount, fixed=True)
 
@@ -51,6 +52,7 @@ class DiscountedThompson(Posterior, name="discounted-thompson"):
 class SlidingWindowThompson(Posterior, name="sliding-window-thompson"):
     """Thompson sampling on the last `window` rewards."""
 
+    forgets = True
     window = Parameter(checks.integer, fixed=True)
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, window: int = 1000, **prior: Unpack[Prior]) -> None:

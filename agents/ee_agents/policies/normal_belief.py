@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ee_agents.policies.beta_belief import BELIEF_METHODS
+from ee_agents.policies.schedule import Schedule
 from ee_agents.policy import Policy
+from ee_gym.arrays import Floats
 from ee_gym.kernels.bounds import normal_upper_quantile
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import TWO, Int, Real, sqrt
@@ -49,8 +51,11 @@ class NormalBelief(Stateful):
         self.prior_variance = estimate("prior_variance", (sd or 0) ** 2)
         self.noise_variance = estimate("noise_variance", (noise or 0) ** 2)
         self.total_variance = estimate("total_variance", 0)
-        self.rewards, self.due = estimate("rewards", 0), estimate("due", 0)  # their number now, and at the next refit
-        self.low, self.high = estimate("low", math.inf), estimate("high", -math.inf)  # a reward outside brings it on
+        self.schedule = Schedule(policy, "normal")
+
+    def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        """Its mean and its variance."""
+        return self.prior_mean[lane], self.prior_variance[lane]
 
     def add(self, arm: Int, lane: Int, weight: Real, reward: Real) -> None:
         self.pulls[arm, lane] += weight
@@ -59,7 +64,8 @@ class NormalBelief(Stateful):
         self.scatter[arm, lane] = max(
             self.scatter[arm, lane] + weight * surprise * (reward - self.average[arm, lane]), 0.0
         )
-        if weight > 0 and self._refit_is_due(lane, reward):
+        if weight > 0 and self.schedule.count(lane, reward):
+            self.schedule.wait(lane, min(self.schedule.rewards[lane] / 8, 16.0 * self.n_arms))
             self._refit(lane, 1 / weight)  # the newest reward counts as one pull
         else:
             self._summarise(arm, lane)
@@ -94,7 +100,8 @@ class NormalBelief(Stateful):
 
     def _posterior(self, arm: Int, lane: Int, fade: Real) -> tuple[Real, Real, Real]:
         """Its mean, its standard deviation, and its weight in pulls."""
-        pulls, noise, prior = self.pulls[arm, lane] * fade, self.noise_variance[lane], self.prior_variance[lane]
+        pulls, noise = self.pulls[arm, lane] * fade, self.noise_variance[lane]
+        prior_mean, prior = self.prior(arm, lane)
         if self.learns_noise:
             scatter = self.scatter[arm, lane] * fade + CAUTIOUS_PULLS * self.total_variance[lane]
             noise = max(noise, scatter / (max(pulls - 1, 0.0) + CAUTIOUS_PULLS))
@@ -104,19 +111,8 @@ class NormalBelief(Stateful):
             prior *= UNTRIED_SPREAD**2
         prior_pulls = max(noise / prior, 1e-100) if prior > 0 else 1.0  # until rewards differ, all arms tie
         weight = prior_pulls + pulls
-        shift = (self.average[arm, lane] - self.prior_mean[lane]) * (pulls / weight)
-        return self.prior_mean[lane] - self.centre[lane] + shift, math.sqrt(prior * (prior_pulls / weight)), weight
-
-    def _refit_is_due(self, lane: Int, reward: Real) -> bool:
-        """A refit looks at every arm, so it waits for an eighth more rewards, or for one unlike the others."""
-        self.rewards[lane] += 1
-        if not self.low[lane] <= reward <= self.high[lane]:
-            low, high = min(self.low[lane], reward), max(self.high[lane], reward)
-            self.low[lane], self.high[lane] = low - (high - low) / 8, high + (high - low) / 8
-        elif self.rewards[lane] < self.due[lane]:
-            return False
-        self.due[lane] = self.rewards[lane] + min(self.rewards[lane] / 8, 16.0 * self.n_arms)
-        return True
+        shift = (self.average[arm, lane] - prior_mean) * (pulls / weight)
+        return prior_mean - self.centre[lane] + shift, math.sqrt(prior * (prior_pulls / weight)), weight
 
     def _refit(self, lane: Int, fade: Real) -> None:
         tried = middle = between = within = freedom = 0.0
@@ -132,12 +128,38 @@ class NormalBelief(Stateful):
                 freedom += pulls - share
                 best = max(best, average)
         self.centre[lane], between = best, max(between, 0.0) / max(tried - 1, 1.0)
+        noise = self.noise_variance[lane]
+        if self.learns_noise:
+            self.noise_variance[lane] = within / max(freedom, 1.0)
+            self.total_variance[lane] = self.noise_variance[lane] + between
+            noise = (within + CAUTIOUS_PULLS * self.total_variance[lane]) / (freedom + CAUTIOUS_PULLS)
+        self._fit_prior(lane, middle, between, noise)
+        for arm in range(uint64(self.n_arms)):
+            self._summarise(arm, lane)
+
+    def _fit_prior(self, lane: Int, middle: Real, between: Real, noise: Real) -> None:
+        """Given the mean and the variance of the tried arms' averages, and the variance of the noise."""
         if self.learns_mean:
             self.prior_mean[lane] = middle
         if self.learns_sd:
             self.prior_variance[lane] = between + (middle - self.prior_mean[lane]) ** 2
-        if self.learns_noise:
-            self.noise_variance[lane] = within / max(freedom, 1.0)
-            self.total_variance[lane] = self.noise_variance[lane] + between
-        for arm in range(uint64(self.n_arms)):
-            self._summarise(arm, lane)
+
+
+class ArmwiseNormal(NormalBelief):
+    """Each arm has a prior mean or a prior standard deviation of its own, kept relative to the arms' average."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        pulls_type: DTypeLike,
+        mean: float | Floats | None,
+        sd: float | Floats | None,
+        noise: float | None,
+    ) -> None:
+        usual_mean, usual_sd = (None if values is None else float(np.mean(values)) for values in (mean, sd))
+        super().__init__(policy, pulls_type, usual_mean, usual_sd, noise)
+        self.offsets = np.full(self.n_arms, 0.0 if mean is None else mean - np.mean(mean))
+        self.ratios = np.full(self.n_arms, 1.0 if sd is None else (sd / np.mean(sd)) ** 2)
+
+    def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.prior_mean[lane] + self.offsets[arm], self.prior_variance[lane] * self.ratios[arm]

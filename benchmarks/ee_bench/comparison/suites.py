@@ -20,6 +20,7 @@ from ee_gym.wrappers import RankReward
 
 Options = dict[str, object]
 BASELINES = ("random", "thompson", "ucb")
+_MOST_PRODUCTS = 10**10  # for one agent, unless `runs` is given
 
 # By the class of our own problem: the line-up, and the number of runs.
 _BANDITS: dict[str, tuple[tuple[str, ...], int]] = {
@@ -35,15 +36,18 @@ _BANDITS: dict[str, tuple[tuple[str, ...], int]] = {
         300,
     ),
     "ee_gym.bandits.cold_start.ColdStart": (
-        ("random", "greedy", "epsilon-greedy:epsilon=0.1", "ucb", "kl-ucb", "thompson", "thompson:alpha=2,beta=98"),
+        (
+            *("random", "greedy", "epsilon-greedy:epsilon=0.1", "ucb", "kl-ucb"),
+            *("thompson", "thompson:alpha=2,beta=98", "hierarchical-thompson"),
+        ),
         64,
     ),
     "ee_gym.bandits.contextual.Contextual": (
-        ("random", "epsilon-greedy", "thompson", "ucb", "linucb", "linear-thompson"),
+        ("random", "epsilon-greedy", "thompson", "ucb", "linucb", "linear-thompson", "hierarchical-linear"),
         200,
     ),
     "ee_gym.bandits.replay.Replay": (
-        ("random", "greedy", "epsilon-greedy:epsilon=0.1", "kl-ucb", "thompson", "gittins"),
+        ("random", "greedy", "epsilon-greedy:epsilon=0.1", "kl-ucb", "thompson", "hierarchical-thompson", "gittins"),
         1000,
     ),
 }
@@ -126,7 +130,10 @@ class BanditSuite(Suite):
         return tuple(getattr(self.problem(env), "lineup", ())) or self._usual(env)[0]
 
     def runs(self, env: Env) -> int:
-        return self._usual(env)[1]
+        """Fewer where there are many features, as a linear policy's step costs their square for each arm."""
+        problem = self.problem(env)
+        affordable = _MOST_PRODUCTS // max(problem.horizon * problem.n_arms * problem.n_features**2, 1)
+        return min(self._usual(env)[1], max(affordable, 4))
 
     def _usual(self, env: Env) -> tuple[tuple[str, ...], int]:
         names = (f"{base.__module__}.{base.__name__}" for base in type(self.problem(env)).__mro__)

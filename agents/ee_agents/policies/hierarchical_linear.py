@@ -1,0 +1,192 @@
+"""Linear Thompson sampling that learns its prior, its noise and the scales of its features."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ee_agents.parameters import Parameter
+from ee_agents.policies.empirical_bayes import bounded, fit_normal
+from ee_agents.policies.feature_scales import FeatureScales
+from ee_agents.policies.normal_belief import CAUTIOUS_PULLS, UNTRIED_SPREAD
+from ee_agents.policies.population import Population
+from ee_agents.policies.regressions import Regressions
+from ee_agents.policies.schedule import Schedule
+from ee_agents.policy import Policy
+from ee_gym import checks
+from ee_gym.describing import TaskLike
+from ee_gym.kernels.casts import uint64
+from ee_gym.kernels.maths import Int, Real
+from ee_gym.kernels.random import Noise, normal
+from ee_gym.state import LANE, ROW
+
+WIDENING = 2.0  # features are presumed to matter, by as much evidence as this many well-measured weights would give
+ALIKE = 4.0  # and to matter alike, by as much as this many for each feature
+WIDEST = 100.0  # the most that features may make a reward vary under the prior, over the rewards' own variance
+NORMAL_RANGE = 10.0  # in standard deviations
+STEADY = 0.25  # an arm is less evidence against the features if its rewards vary by under this share of its noise
+
+
+class HierarchicalLinear(Policy, name="hierarchical-linear"):
+    """Linear Thompson sampling with an intercept, for rewards and features of any scale.
+
+    The arms share a prior, which is fitted by marginal likelihood, so a feature counts only as far as the rewards
+    support it. A draw has `scale` times the posterior's standard deviation.
+    """
+
+    contextual = True
+    scale = Parameter(checks.non_negative)
+
+    def __init__(self, env: TaskLike, seed: checks.Seed = None, *, scale: float = 0.5) -> None:
+        super().__init__(env, seed)
+        self.scale, self.regressions = scale, Regressions(self)
+        size = self.regressions.size
+        self.scales, self.population, self.schedule = FeatureScales(self, size), Population(self), Schedule(self, "fit")
+        self.origin = self.per_lane(name="fit.origin")  # the first reward, from which all are measured
+        self.total = self.per_lane(name="fit.total")  # the variance of the rewards, within and between arms
+        self.pooled = self.per_lane(name="fit.pooled")  # that of the noise, over all arms
+        self.doubt = self.per_arm(name="fit.doubt")
+        # A weight's prior variance is spread * relevance / (its feature's size)^2.
+        self.spread = self.per_lane(name="fit.spread")
+        self.relevance = self.declare_state((size,), (LANE, ROW), np.float64, "fit.relevance")
+        self.relevance[:] = 1
+        # For one fit: over the arms, each weight's squares in units of its prior, and what those would be by chance.
+        self.found, self.expected = (
+            self.declare_state((size,), (LANE, ROW), restarts=False, saved=False) for _ in range(2)
+        )
+        self.own_noise = self.declare_state((self.n_arms,), (LANE, ROW), restarts=False, saved=False)
+
+    def see(self, lane: Int, features: NDArray[np.floating]) -> None:
+        self.regressions.see(lane, features)
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        mean, sd = self.predict(arm, lane)
+        return mean + self.scale * sd * normal(noise)
+
+    def predict(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        """The arm's expected reward, measured from `origin`, and its uncertainty.
+
+        Where a prediction rests on a reward or two, their noise may be far above the usual. So, as in an empirical
+        Bernstein bound, a share of the rewards' range is added, which vanishes with the next few.
+        """
+        mean, variance = self.regressions.predict(arm, lane)
+        leverage = variance / (variance + self.regressions.noise[arm, lane]) if variance else 0.0
+        return mean, math.sqrt(variance + (self.doubt[arm, lane] * leverage**2) ** 2)
+
+    def learn(self, arm: Int, lane: Int, reward: Real) -> None:
+        fits, rewards = self.regressions, self.schedule.rewards[lane]
+        if not rewards:
+            self.origin[lane] = reward
+        for j in fits.places[lane, 1 : fits.filled[lane]]:
+            if self.scales.is_unseen(lane, j):  # take it for a flag until the next fit
+                fits.admit(lane, j, self.spread[lane] / max((fits.x[lane, j] / 2) ** 2, 1e-200))
+        self.scales.add(lane, fits.x[lane])
+        fits.add(arm, lane, reward - self.origin[lane])
+        if self.schedule.count(lane, reward):
+            cost = self.n_arms * fits.size / 8  # of a fit, in steps
+            self.schedule.wait(lane, max(rewards / 5, min(rewards, cost)))
+            self._refit(lane)
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        if self.total[lane] > 0:  # or there is nothing yet to learn from it
+            pulls, level = self._evidence(arm, lane)
+            self.population.retire(lane, pulls, level)
+        self.regressions.clear(arm, lane, self.total[lane])
+        self.doubt[arm, lane] = 0
+
+    def _refit(self, lane: Int) -> None:
+        """One step toward the likeliest prior and noise, from the posteriors under the last ones."""
+        total = self._total_variance(lane)
+        if not total > 0:  # until rewards differ, all arms tie
+            return
+        information = self._weigh_arms(lane, total)
+        self._fit_levels(lane, total)
+        self._fit_weights(lane, total, information)
+        self.total[lane] = total
+        for arm in range(uint64(self.n_arms)):
+            noise = max(self.pooled[lane], self.own_noise[lane, arm])
+            self.regressions.rebuild(arm, lane, noise)
+            self.doubt[arm, lane] = self._doubt(lane, noise)
+
+    def _doubt(self, lane: Int, noise: Real) -> Real:
+        """The part of the rewards' range that Normal noise does not explain, by a factor that grows as log(t)."""
+        excess = self.schedule.high[lane] - self.schedule.low[lane] - NORMAL_RANGE * math.sqrt(noise)
+        per_weight = self.schedule.rewards[lane] / (self.n_arms * self.regressions.size)
+        return 2 * math.log1p(per_weight / 8) * max(excess, 0.0)
+
+    def _total_variance(self, lane: Int) -> Real:
+        tried = middle = between = within = freedom = 0.0
+        for arm in range(uint64(self.n_arms)):
+            pulls, average = self.regressions.pulls(arm, lane), self.regressions.average(arm, lane)
+            if pulls:
+                tried, step = tried + 1, average - middle
+                middle += step / tried
+                between += step * (average - middle)
+                within, freedom = within + self.regressions.scatter(arm, lane), freedom + pulls - 1
+        return within / max(freedom, 1.0) + between / max(tried - 1, 1.0)
+
+    def _weigh_arms(self, lane: Int, total: Real) -> Real:
+        """Set the noises, `found` and `expected`. Returns the information on `spread`."""
+        fits, residuals, freedoms, information = self.regressions, 0.0, 0.0, 0.0
+        for j in range(fits.size):
+            self.found[lane, j] = self.expected[lane, j] = 0
+        for arm in range(uint64(self.n_arms)):
+            residual, freedom = fits.residual(arm, lane), fits.pulls(arm, lane)
+            if freedom and self.total[lane] > 0:
+                freedom = max(freedom - self._weigh_features(arm, lane) - fits.level(arm, lane)[1], 0.0)
+                information += fits.information(arm, lane)
+            self.own_noise[lane, arm] = (residual + CAUTIOUS_PULLS * total) / (freedom + CAUTIOUS_PULLS)
+            residuals, freedoms = residuals + residual, freedoms + freedom
+        self.pooled[lane] = (residuals + CAUTIOUS_PULLS * total) / (freedoms + CAUTIOUS_PULLS)
+        return information
+
+    def _weigh_features(self, arm: Int, lane: Int) -> Real:
+        """Add an arm to `found` and `expected`. Returns the degrees of freedom that its weights use.
+
+        An arm that always pays the same, such as doing nothing, says nothing of whether features matter to the others.
+        """
+        fits, used = self.regressions, 0.0
+        variance = fits.scatter(arm, lane) / max(fits.pulls(arm, lane) - 1, 1.0)
+        say = min(variance / (STEADY * fits.noise[arm, lane]), 1.0)
+        for j in range(1, fits.size):
+            if fits.prior[lane, j]:
+                trust = fits.trust(arm, lane, j)
+                self.found[lane, j] += fits.weights[lane, arm, j] ** 2 / fits.prior[lane, j]
+                self.expected[lane, j] += say * trust
+                used += trust
+        return used
+
+    def _evidence(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        """The pulls and the average reward, with no features, that would say as much of the arm's level."""
+        fits = self.regressions
+        if not (fits.pulls(arm, lane) and self.total[lane] > 0):
+            return fits.pulls(arm, lane), fits.average(arm, lane)
+        level, trust = fits.level(arm, lane)
+        pulls = self.pooled[lane] / fits.prior[lane, 0] * trust / (1 - trust)
+        return pulls, fits.usual[lane] + (level - fits.usual[lane]) / trust
+
+    def _fit_levels(self, lane: Int, total: Real) -> None:
+        fits = self.regressions
+        self.population.begin(lane)
+        for arm in range(uint64(self.n_arms)):
+            pulls, level = self._evidence(arm, lane)
+            self.population.include(lane, pulls, level)
+        all_pulls, levels = self.population.items(lane)
+        fits.usual[lane], fits.prior[lane, 0] = fit_normal(
+            all_pulls, levels, self.pooled[lane], fits.prior[lane, 0], UNTRIED_SPREAD**2 * total
+        )
+
+    def _fit_weights(self, lane: Int, total: Real, information: Real) -> None:
+        """A Newton step for `spread`, and a fixed-point step for each feature's `relevance`."""
+        fits, slope, reach = self.regressions, WIDENING, 0.0  # a reward's prior variance is about spread * reach
+        for j in range(1, fits.size):
+            slope += self.found[lane, j] - self.expected[lane, j]
+            reach += self.scales.squared[lane, j] / self.scales.rows[lane] / self.scales.size(lane, j) ** 2
+        if reach:
+            stepped = self.spread[lane] * math.exp(bounded(slope / (information + WIDENING)))
+            self.spread[lane] = min(stepped, WIDEST * total / reach) if stepped else total / reach
+        fits.centre[lane, 0] = 1
+        for j in range(1, fits.size):
+            relevance = (self.found[lane, j] * self.relevance[lane, j] + ALIKE) / (self.expected[lane, j] + ALIKE)
+            self.relevance[lane, j], fits.centre[lane, j] = relevance, self.scales.mean[lane, j]
+            fits.prior[lane, j] = self.spread[lane] * relevance / self.scales.size(lane, j) ** 2
