@@ -112,7 +112,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         """The part of the rewards' range that Normal noise does not explain, by a factor that grows as log(t)."""
         excess = self.schedule.high[lane] - self.schedule.low[lane] - NORMAL_RANGE * math.sqrt(noise)
         per_weight = self.schedule.rewards[lane] / (self.n_arms * self.regressions.size)
-        return 2 * math.log1p(per_weight / 8) * max(excess, 0.0)
+        return 2.5 * math.log1p(per_weight / 8) * max(excess, 0.0)
 
     def _total_variance(self, lane: Int) -> Real:
         tried = middle = between = within = freedom = 0.0
