@@ -32,7 +32,7 @@ from reporting import print_table
 
 RUNS, ITEMS = 8, 34
 OURS = ["hierarchical-linear", "linucb", "linear-thompson"]
-THEIRS = {"ε-greedy": "--epsilon 0.05", "bagging": "--bag 5", "cover": "--cover 3"}
+THEIRS = {"ε-greedy": "--epsilon 0.05", "5 bags": "--bag 5", "16 bags": "--bag 16"}
 
 
 class Mushrooms(Contextual):

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_agents.parameters import Parameter
-from ee_agents.policies.empirical_bayes import bounded, fit_normal
-from ee_agents.policies.feature_scales import FeatureScales
+from ee_agents.policies.empirical_bayes import fit_normal
 from ee_agents.policies.normal_belief import CAUTIOUS_PULLS, UNTRIED_SPREAD
 from ee_agents.policies.population import Population
 from ee_agents.policies.regressions import Regressions
 from ee_agents.policies.schedule import Schedule
+from ee_agents.policies.weight_prior import WeightPrior
 from ee_agents.policy import Policy
 from ee_gym import checks
 from ee_gym.describing import TaskLike
@@ -20,11 +20,7 @@ from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, normal
 from ee_gym.state import LANE, ROW
 
-WIDENING = 2.0  # features are presumed to matter, by as much evidence as this many well-measured weights would give
-ALIKE = 4.0  # and to matter alike, by as much as this many for each feature
-WIDEST = 100.0  # the most that features may make a reward vary under the prior, over the rewards' own variance
 NORMAL_RANGE = 10.0  # in standard deviations
-STEADY = 0.25  # an arm is less evidence against the features if its rewards vary by under this share of its noise
 
 
 class HierarchicalLinear(Policy, name="hierarchical-linear"):
@@ -40,20 +36,12 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, scale: float = 0.5) -> None:
         super().__init__(env, seed)
         self.scale, self.regressions = scale, Regressions(self)
-        size = self.regressions.size
-        self.scales, self.population, self.schedule = FeatureScales(self, size), Population(self), Schedule(self, "fit")
+        self.weight_prior = WeightPrior(self, self.regressions.size)
+        self.population, self.schedule = Population(self), Schedule(self, "fit")
         self.origin = self.per_lane(name="fit.origin")  # the first reward, from which all are measured
         self.total = self.per_lane(name="fit.total")  # the variance of the rewards, within and between arms
         self.pooled = self.per_lane(name="fit.pooled")  # that of the noise, over all arms
         self.doubt = self.per_arm(name="fit.doubt")
-        # A weight's prior variance is spread * relevance / (its feature's size)^2.
-        self.spread = self.per_lane(name="fit.spread")
-        self.relevance = self.declare_state((size,), (LANE, ROW), np.float64, "fit.relevance")
-        self.relevance[:] = 1
-        # For one fit: over the arms, each weight's squares in units of its prior, and what those would be by chance.
-        self.found, self.expected = (
-            self.declare_state((size,), (LANE, ROW), restarts=False, saved=False) for _ in range(2)
-        )
         self.own_noise = self.declare_state((self.n_arms,), (LANE, ROW), restarts=False, saved=False)
 
     def see(self, lane: Int, features: NDArray[np.floating]) -> None:
@@ -77,10 +65,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         fits, rewards = self.regressions, self.schedule.rewards[lane]
         if not rewards:
             self.origin[lane] = reward
-        for j in fits.places[lane, 1 : fits.filled[lane]]:
-            if self.scales.is_unseen(lane, j):  # take it for a flag until the next fit
-                fits.admit(lane, j, self.spread[lane] / max((fits.x[lane, j] / 2) ** 2, 1e-200))
-        self.scales.add(lane, fits.x[lane])
+        self.weight_prior.see_row(fits, lane)
         fits.add(arm, lane, reward - self.origin[lane])
         if self.schedule.count(lane, reward):
             cost = self.n_arms * fits.size / 8  # of a fit, in steps
@@ -99,9 +84,9 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         total = self._total_variance(lane)
         if not total > 0:  # until rewards differ, all arms tie
             return
-        information = self._weigh_arms(lane, total)
+        self._weigh_arms(lane, total)
         self._fit_levels(lane, total)
-        self._fit_weights(lane, total, information)
+        self.weight_prior.step(self.regressions, lane, total)
         self.total[lane] = total
         for arm in range(uint64(self.n_arms)):
             noise = max(self.pooled[lane], self.own_noise[lane, arm])
@@ -125,36 +110,19 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
                 within, freedom = within + self.regressions.scatter(arm, lane), freedom + pulls - 1
         return within / max(freedom, 1.0) + between / max(tried - 1, 1.0)
 
-    def _weigh_arms(self, lane: Int, total: Real) -> Real:
-        """Set the noises, `found` and `expected`. Returns the information on `spread`."""
-        fits, residuals, freedoms, information = self.regressions, 0.0, 0.0, 0.0
-        for j in range(fits.size):
-            self.found[lane, j] = self.expected[lane, j] = 0
+    def _weigh_arms(self, lane: Int, total: Real) -> None:
+        """Show each arm to the weights' prior, and set the noises from what the regressions leave unexplained."""
+        fits, residuals, freedoms = self.regressions, 0.0, 0.0
+        self.weight_prior.begin(fits, lane)
         for arm in range(uint64(self.n_arms)):
-            residual, freedom = fits.residual(arm, lane), fits.pulls(arm, lane)
+            residual, freedom = 0.0, fits.pulls(arm, lane)
+            if freedom:
+                residual = fits.residual(arm, lane)
             if freedom and self.total[lane] > 0:
-                freedom = max(freedom - self._weigh_features(arm, lane) - fits.level(arm, lane)[1], 0.0)
-                information += fits.information(arm, lane)
+                freedom = max(freedom - self.weight_prior.include(fits, arm, lane) - fits.level(arm, lane)[1], 0.0)
             self.own_noise[lane, arm] = (residual + CAUTIOUS_PULLS * total) / (freedom + CAUTIOUS_PULLS)
             residuals, freedoms = residuals + residual, freedoms + freedom
         self.pooled[lane] = (residuals + CAUTIOUS_PULLS * total) / (freedoms + CAUTIOUS_PULLS)
-        return information
-
-    def _weigh_features(self, arm: Int, lane: Int) -> Real:
-        """Add an arm to `found` and `expected`. Returns the degrees of freedom that its weights use.
-
-        An arm that always pays the same, such as doing nothing, says nothing of whether features matter to the others.
-        """
-        fits, used = self.regressions, 0.0
-        variance = fits.scatter(arm, lane) / max(fits.pulls(arm, lane) - 1, 1.0)
-        say = min(variance / (STEADY * fits.noise[arm, lane]), 1.0)
-        for j in range(1, fits.size):
-            if fits.prior[lane, j]:
-                trust = fits.trust(arm, lane, j)
-                self.found[lane, j] += fits.weights[lane, arm, j] ** 2 / fits.prior[lane, j]
-                self.expected[lane, j] += say * trust
-                used += trust
-        return used
 
     def _evidence(self, arm: Int, lane: Int) -> tuple[Real, Real]:
         """The pulls and the average reward, with no features, that would say as much of the arm's level."""
@@ -163,7 +131,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
             return fits.pulls(arm, lane), fits.average(arm, lane)
         level, trust = fits.level(arm, lane)
         pulls = self.pooled[lane] / fits.prior[lane, 0] * trust / (1 - trust)
-        return pulls, fits.usual[lane] + (level - fits.usual[lane]) / trust
+        return pulls, fits.usual[lane, 0] + (level - fits.usual[lane, 0]) / trust
 
     def _fit_levels(self, lane: Int, total: Real) -> None:
         fits = self.regressions
@@ -172,21 +140,6 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
             pulls, level = self._evidence(arm, lane)
             self.population.include(lane, pulls, level)
         all_pulls, levels = self.population.items(lane)
-        fits.usual[lane], fits.prior[lane, 0] = fit_normal(
+        fits.usual[lane, 0], fits.prior[lane, 0] = fit_normal(
             all_pulls, levels, self.pooled[lane], fits.prior[lane, 0], UNTRIED_SPREAD**2 * total
         )
-
-    def _fit_weights(self, lane: Int, total: Real, information: Real) -> None:
-        """A Newton step for `spread`, and a fixed-point step for each feature's `relevance`."""
-        fits, slope, reach = self.regressions, WIDENING, 0.0  # a reward's prior variance is about spread * reach
-        for j in range(1, fits.size):
-            slope += self.found[lane, j] - self.expected[lane, j]
-            reach += self.scales.squared[lane, j] / self.scales.rows[lane] / self.scales.size(lane, j) ** 2
-        if reach:
-            stepped = self.spread[lane] * math.exp(bounded(slope / (information + WIDENING)))
-            self.spread[lane] = min(stepped, WIDEST * total / reach) if stepped else total / reach
-        fits.centre[lane, 0] = 1
-        for j in range(1, fits.size):
-            relevance = (self.found[lane, j] * self.relevance[lane, j] + ALIKE) / (self.expected[lane, j] + ALIKE)
-            self.relevance[lane, j], fits.centre[lane, j] = relevance, self.scales.mean[lane, j]
-            fits.prior[lane, j] = self.spread[lane] * relevance / self.scales.size(lane, j) ** 2

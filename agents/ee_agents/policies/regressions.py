@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ee_agents.policy import Policy
+from ee_gym.arrays import Floats
 from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.factors import add_scaled, diagonal, dot, invert, multiply, observe, variance_at, variance_of
 from ee_gym.kernels.maths import Int, Real
@@ -13,8 +14,8 @@ from ee_gym.state import ARM, LANE, ROW, Stateful
 class Regressions(Stateful):
     """Entry 0 of `x` is 1, for the intercept. An arm's level is its expected reward at the features `centre`.
 
-    Under the prior, the level and the other weights are independent, with the variances `prior`. The level's mean is
-    `usual`, and theirs is zero. The posterior follows each reward, and `rebuild` finds it anew from the arm's sums.
+    Under the prior, the level and the other weights are independent, with the means `usual` and the variances `prior`.
+    The posterior follows each reward, and `rebuild` finds it anew from the arm's sums.
     """
 
     compiled_methods = (
@@ -32,7 +33,7 @@ class Regressions(Stateful):
         def scratch(dtype: DTypeLike = np.float64) -> np.ndarray:
             return self.declare_state((size,), (LANE, ROW), dtype, restarts=False, saved=False)
 
-        self.usual = self.per_lane(name="regression.usual")
+        self.usual = self.declare_state((size,), (LANE, ROW), np.float64, "regression.usual")
         self.centre = self.declare_state((size,), (LANE, ROW), np.float64, "regression.centre")
         self.prior = self.declare_state((size,), (LANE, ROW), np.float64, "regression.prior")
         self.noise = self.per_arm(name="regression.noise")  # its variance; 0 until there is a prior
@@ -75,10 +76,11 @@ class Regressions(Stateful):
         for k in range(uint64(diagonal(self.size, self.size))):
             self.products[lane, arm, k] = self.factors[lane, arm, k] = 0
         for j in range(self.size):
-            self.moments[lane, arm, j] = self.weights[lane, arm, j] = 0
+            self.moments[lane, arm, j], self.weights[lane, arm, j] = 0, self.usual[lane, j]
             self.factors[lane, arm, j] = -self.centre[lane, j]
             self.factors[lane, arm, diagonal(j, self.size)] = self.prior[lane, j]
-        self.squares[arm, lane], self.noise[arm, lane], self.weights[lane, arm, 0] = 0, noise, self.usual[lane]
+        self.weights[lane, arm, 0] -= dot(self.usual[lane], 1, self.centre[lane], 1, self.size - 1)
+        self.squares[arm, lane], self.noise[arm, lane] = 0, noise
 
     def admit(self, lane: Int, j: Int, variance: Real) -> None:
         """Give a prior to the weight of a feature that has always been zero, on which nothing else depends yet."""
@@ -87,7 +89,7 @@ class Regressions(Stateful):
             self.factors[lane, arm, diagonal(j, self.size)] = variance
 
     def rebuild(self, arm: Int, lane: Int, noise: Real) -> None:
-        """The level's prior counts as one more reward, `usual`, at the features `centre`."""
+        """The level's prior counts as one more reward, at the features `centre`."""
         if not self.pulls(arm, lane):
             self.clear(arm, lane, noise)
             return
@@ -99,9 +101,10 @@ class Regressions(Stateful):
             self.precision[lane, i] = 1 / self.prior[lane, i]
             pull = centre[i] * self.precision[lane, 0]
             add_scaled(matrix, diagonal(i, size), pull, centre, i, size - i)
+            target[i] = weight * self.moments[lane, arm, i] + pull * self.usual[lane, 0]
             if i:
                 matrix[diagonal(i, size)] += self.precision[lane, i]
-            target[i] = weight * self.moments[lane, arm, i] + pull * self.usual[lane]
+                target[i] += self.usual[lane, i] * self.precision[lane, i] if self.prior[lane, i] else 0.0
         invert(matrix, self.precision[lane], self.projected[lane])
         variance_of(matrix, self.everywhere, target, self.projected[lane])
         multiply(matrix, self.projected[lane], self.weights[lane, arm])
@@ -137,10 +140,10 @@ class Regressions(Stateful):
         """The share of a weight's prior variance that the rewards have removed."""
         return max(1 - variance_at(self.factors[lane, arm], j, self.size) / self.prior[lane, j], 0.0)
 
-    def information(self, arm: Int, lane: Int) -> Real:
-        """On the log of all the weights' prior variances: twice the average of the observed and the expected."""
+    def information(self, arm: Int, lane: Int, shift: Floats) -> Real:
+        """How sharply the rewards' likelihood curves as the weights' prior mean moves along `shift`."""
         scaled, total = self.spare[lane], 0.0
         for j in range(self.size):
-            scaled[j] = self.weights[lane, arm, j] / self.prior[lane, j] if j and self.prior[lane, j] else 0.0
-            total += scaled[j] * self.weights[lane, arm, j]
+            scaled[j] = shift[j] / self.prior[lane, j] if j and self.prior[lane, j] else 0.0
+            total += scaled[j] * shift[j]
         return max(total - variance_of(self.factors[lane, arm], self.everywhere, scaled, self.projected[lane]), 0.0)
