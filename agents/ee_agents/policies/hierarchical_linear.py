@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_agents.parameters import Parameter
+from ee_agents.policies.caution import Caution
 from ee_agents.policies.empirical_bayes import fit_normal
 from ee_agents.policies.normal_belief import CAUTIOUS_PULLS, UNTRIED_SPREAD
 from ee_agents.policies.population import Population
@@ -19,8 +20,6 @@ from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, normal
 from ee_gym.state import LANE, ROW
-
-NORMAL_RANGE = 10.0  # in standard deviations
 
 
 class HierarchicalLinear(Policy, name="hierarchical-linear"):
@@ -36,12 +35,11 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, scale: float = 0.5) -> None:
         super().__init__(env, seed)
         self.scale, self.regressions = scale, Regressions(self)
-        self.weight_prior = WeightPrior(self, self.regressions.size)
+        self.weight_prior, self.caution = WeightPrior(self, self.regressions.size), Caution(self)
         self.population, self.schedule = Population(self), Schedule(self, "fit")
         self.origin = self.per_lane(name="fit.origin")  # the first reward, from which all are measured
         self.total = self.per_lane(name="fit.total")  # the variance of the rewards, within and between arms
         self.pooled = self.per_lane(name="fit.pooled")  # that of the noise, over all arms
-        self.doubt = self.per_arm(name="fit.doubt")
         self.own_noise = self.declare_state((self.n_arms,), (LANE, ROW), restarts=False, saved=False)
 
     def see(self, lane: Int, features: NDArray[np.floating]) -> None:
@@ -52,20 +50,16 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         return mean + self.scale * sd * normal(noise)
 
     def predict(self, arm: Int, lane: Int) -> tuple[Real, Real]:
-        """The arm's expected reward, measured from `origin`, and its uncertainty.
-
-        Where a prediction rests on a reward or two, their noise may be far above the usual. So, as in an empirical
-        Bernstein bound, a share of the rewards' range is added, which vanishes with the next few.
-        """
+        """The arm's expected reward, measured from `origin`, and the standard deviation of that."""
         mean, variance = self.regressions.predict(arm, lane)
-        leverage = variance / (variance + self.regressions.noise[arm, lane]) if variance else 0.0
-        return mean, math.sqrt(variance + (self.doubt[arm, lane] * leverage**2) ** 2)
+        return mean, math.sqrt(self.caution.widen(arm, lane, mean, variance, self.regressions.noise[arm, lane]))
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         fits, rewards = self.regressions, self.schedule.rewards[lane]
         if not rewards:
             self.origin[lane] = reward
         self.weight_prior.see_row(fits, lane)
+        self.caution.note(lane, reward - self.origin[lane])
         fits.add(arm, lane, reward - self.origin[lane])
         if self.schedule.count(lane, reward):
             cost = self.n_arms * fits.size / 8  # of a fit, in steps
@@ -77,7 +71,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
             pulls, level = self._evidence(arm, lane)
             self.population.retire(lane, pulls, level)
         self.regressions.clear(arm, lane, self.total[lane])
-        self.doubt[arm, lane] = 0
+        self.caution.clear(arm, lane)
 
     def _refit(self, lane: Int) -> None:
         """One step toward the likeliest prior and noise, from the posteriors under the last ones."""
@@ -87,17 +81,11 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         self._weigh_arms(lane, total)
         self._fit_levels(lane, total)
         self.weight_prior.step(self.regressions, lane, total)
-        self.total[lane] = total
+        self.total[lane], per_weight = total, self.schedule.rewards[lane] / (self.n_arms * self.regressions.size)
         for arm in range(uint64(self.n_arms)):
             noise = max(self.pooled[lane], self.own_noise[lane, arm])
             self.regressions.rebuild(arm, lane, noise)
-            self.doubt[arm, lane] = self._doubt(lane, noise)
-
-    def _doubt(self, lane: Int, noise: Real) -> Real:
-        """The part of the rewards' range that Normal noise does not explain, by a factor that grows as log(t)."""
-        excess = self.schedule.high[lane] - self.schedule.low[lane] - NORMAL_RANGE * math.sqrt(noise)
-        per_weight = self.schedule.rewards[lane] / (self.n_arms * self.regressions.size)
-        return 2.5 * math.log1p(per_weight / 8) * max(excess, 0.0)
+            self.caution.adjust(arm, lane, noise, per_weight)
 
     def _total_variance(self, lane: Int) -> Real:
         tried = middle = between = within = freedom = 0.0

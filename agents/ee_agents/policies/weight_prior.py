@@ -14,7 +14,7 @@ from ee_gym.state import LANE, ROW, Stateful
 
 WIDENING = 2.0  # features are presumed to matter, by as much evidence as this many well-measured weights would give
 ALIKE = 4.0  # and to matter alike, by as much as this many for each feature
-TOWARD_ZERO = 0.5  # the arms' mean weight is pulled to zero as if by so many arms
+TOWARD_ZERO = 1.0  # the arms' mean weight is pulled to zero as if by so many arms
 WIDEST = 100.0  # the most that features may make a reward vary under the prior, over the rewards' own variance
 STEADY = 0.25  # an arm is less evidence against the features if its rewards vary by under this share of its noise
 
