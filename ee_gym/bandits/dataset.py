@@ -15,7 +15,7 @@ from ee_gym.arrays import Floats
 from ee_gym.logs.encoder import Encoder
 from ee_gym.logs.features import Feature, read_features
 from ee_gym.logs.frames import is_frame
-from ee_gym.logs.header import OTHER_COLUMNS, Features
+from ee_gym.logs.header import OTHER_COLUMNS, Features, plain
 from ee_gym.logs.ids import cell_text
 from ee_gym.logs.table import listed
 
@@ -58,7 +58,7 @@ def read_dataset(
         cells, notes = dict(table.features), list(table.notes)
         if table.keys is not None:
             labels = _as_written(table.keys)
-            if any(_trimmed(name) == key for name in wanted):
+            if any(plain(str(name)) == plain(str(key)) != "" for name in wanted):
                 raise ValueError(f"{key!r} holds the labels, so it cannot be a feature")
         if paying:
             arms, rewards = paying, _numbers({name: _take(cells, name) for name in paying}, "rewards")

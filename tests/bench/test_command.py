@@ -42,6 +42,13 @@ def test_flags_reach_the_agents_and_the_environment(command):
     np.testing.assert_array_equal(Result.load("o").regret["ucb:c=1"], truth.regret["ucb:c=1"])
 
 
+def test_a_table_from_a_file(command, tmp_path):
+    (tmp_path / "users.csv").write_text("city,plan\n" + "Oslo,a\nRome,b\nLima,b\n" * 5)
+    output = command("compare --env ContextualBandit-v0 --features users.csv --labels plan --agent hierarchical-linear")
+    assert "Encoded 1 column as 3 features" in output
+    assert Result.load("results").regret["hierarchical-linear"].max() < 100  # of 2,000, where 667 ignores the city
+
+
 def test_replay_from_a_file(command, tmp_path):
     (tmp_path / "log.csv").write_text("ad;click\n" + "a;1\nb;0\n" * 40)
     output = command("compare --env ReplayBandit-v0 --log log.csv --columns item=ad --agent ucb --runs 64")

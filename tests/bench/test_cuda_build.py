@@ -28,6 +28,9 @@ class Neighbourly(Averaging):
         ("DriftingBandit-v0", "sliding-window-ucb", {}),
         ("ColdStartBandit-v0", "discounted-thompson", {}),
         ("ContextualBandit-v0", "linear-thompson", {}),
+        ("ColdStartBandit-v0", "hierarchical-thompson", {}),
+        ("Bandit-v0", "hierarchical-thompson", {"reward": "gaussian"}),
+        ("ContextualBandit-v0", "hierarchical-linear", {}),
     ],
 )
 def test_cuda_compiles(env, agent, options, monkeypatch):

@@ -13,7 +13,7 @@ from ee_gym.kernels.maths import Real
 
 WIDENING = 1.0  # that power
 LARGEST_SHAPE = 100.0  # of a Beta prior's smaller shape: one item unlike a thousand others must still be found
-STEPS = 12  # the most in one fit
+STEPS = 12  # the most in one fit; the next goes on from where it stops
 CLOSE = 0.1  # a step this short, in a logarithm, is the last
 
 
