@@ -104,7 +104,7 @@ def click_rates(users: dict[str, Feature], effect: float, seed: int, alike: bool
     return expit(usual + (rows - rows.mean(0)) @ weights)
 
 
-def low_clicks(log: str, worlds: int = 32, runs: int = 4, horizon: int = 200_000) -> Iterator[list[object]]:
+def low_clicks(log: str, worlds: int = 32, runs: int = 2, horizon: int = 200_000) -> Iterator[list[object]]:
     users = read_features(log, features=[f"user_feature_{number}" for number in range(4)]).features
     agents = ["hierarchical-thompson", "hierarchical-linear"]
     yield ["the features", "best possible", *agents, "ratio"]

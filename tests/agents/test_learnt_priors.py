@@ -23,7 +23,7 @@ def test_a_beta_prior_is_the_likeliest_times_its_own_prior(truth):
 
     def loss(logs):
         a, b = np.exp(logs)
-        return -stats.betabinom.logpmf(wins, pulls, a, b).sum() - np.log(a * b / (a + b) ** 2) + np.log(min(a, b))
+        return -stats.betabinom.logpmf(wins, pulls, a, b).sum() - np.log(a * b / (a + b) ** 2) + np.log(a + b)
 
     best = np.exp(optimize.minimize(loss, np.log(truth), method="Nelder-Mead").x)
     shapes = 1.0, 1.0
