@@ -4,6 +4,7 @@ scikit-learn's transformers find the scales, bins, categories and words. Only wh
 so an encoder is saved as JSON and does not depend on the version that fitted it.
 """
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -244,7 +245,8 @@ def _rows(columns: dict[str, Feature]) -> int:
 
 
 def _texts(cells: Feature) -> list[str]:
-    return [cell_text(cell) or "" for cell in cells.tolist()]
+    """Composed, so that an accented letter is the same whether it came as one character or as two."""
+    return [unicodedata.normalize("NFC", cell_text(cell) or "") for cell in cells.tolist()]
 
 
 def _number(text: str) -> float | None:

@@ -60,6 +60,13 @@ def test_words():
 
 
 @pytest.mark.parametrize(("words", "mark"), [(False, "="), (True, ":")])
+def test_an_accent_is_the_same_as_one_character_or_two(words, mark):
+    table = {"x": ["caf\u00e9", "cafe\u0301", "cafe"]}
+    accented, bare = {f"x{mark}caf\u00e9": 1}, {f"x{mark}cafe": 1}
+    assert encoded(fitted(table, words=words), table) == [accented, accented, bare]
+
+
+@pytest.mark.parametrize(("words", "mark"), [(False, "="), (True, ":")])
 def test_too_many_levels_keep_the_commonest_that_repeat(words, mark):
     table = {"x": list("aabbbcdeee"), "id": list("abcdefghij")}
     assert fitted(table, words=words, limit=2).names == [f"x{mark}b", f"x{mark}e"]
