@@ -7,7 +7,7 @@ so an encoder is saved as JSON and does not depend on the version that fitted it
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 BINS = 10
 FARTHEST = 4.0  # in standard deviations: an outlier counts as no further out than this
 LEVELS = 10_000  # the most categories or words of one column, by default
-WORD = r"[^\W_]+"
+LETTER = r"[^\W_]"  # or a digit
 
 Entries = tuple[NDArray[np.intp], NDArray[np.intp], Floats]  # the rows, columns and values that are not zero
 
@@ -139,7 +139,7 @@ class Words:
     def fit(cls, name: str, cells: Feature, limit: int) -> Self:
         from sklearn.feature_extraction.text import CountVectorizer
 
-        texts, counter = _texts(cells), CountVectorizer(token_pattern=WORD, binary=True)
+        texts, counter = _texts(cells), CountVectorizer(token_pattern=_word(), binary=True)
         if not any(map(counter.build_analyzer(), texts)):
             return cls(name, [])
         counts = counter.fit_transform(texts).sum(0)
@@ -154,7 +154,7 @@ class Words:
 
         if not self.levels:
             return _flags(np.zeros(0, np.intp))
-        counter = CountVectorizer(token_pattern=WORD, binary=True, vocabulary=self.levels)
+        counter = CountVectorizer(token_pattern=_word(), binary=True, vocabulary=self.levels)
         rows, columns = counter.transform(_texts(cells)).nonzero()
         return rows, columns, 1 / np.sqrt(np.bincount(rows)[rows])
 
@@ -247,6 +247,14 @@ def _rows(columns: dict[str, Feature]) -> int:
 def _texts(cells: Feature) -> list[str]:
     """Composed, so that an accented letter is the same whether it came as one character or as two."""
     return [unicodedata.normalize("NFC", cell_text(cell) or "") for cell in cells.tolist()]
+
+
+@cache
+def _word() -> str:
+    """The pattern of a word. It includes marks, such as the vowels of Hindi, which `re` does not count as letters."""
+    characters = map(chr, range(2**16))
+    marks = "".join(character for character in characters if unicodedata.category(character) in ("Mn", "Mc"))
+    return f"{LETTER}+(?:[{marks}]+{LETTER}*)*"
 
 
 def _number(text: str) -> float | None:

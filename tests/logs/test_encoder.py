@@ -59,6 +59,10 @@ def test_words():
     assert rows == [pytest.approx({"genre:action": 0.5**0.5, "genre:comedy": 0.5**0.5}), {"genre:comedy": 1}, {}]
 
 
+def test_a_word_keeps_its_vowel_marks():
+    assert fitted({"x": ["हिन्दी भाषा", "தமிழ்"]}, words=True).names == ["x:भाषा", "x:हिन्दी", "x:தமிழ்"]
+
+
 @pytest.mark.parametrize(("words", "mark"), [(False, "="), (True, ":")])
 def test_an_accent_is_the_same_as_one_character_or_two(words, mark):
     table = {"x": ["caf\u00e9", "cafe\u0301", "cafe"]}
