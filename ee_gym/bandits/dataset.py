@@ -15,7 +15,7 @@ from ee_gym.arrays import Floats
 from ee_gym.logs.encoder import Encoder
 from ee_gym.logs.features import Feature, read_features
 from ee_gym.logs.frames import is_frame
-from ee_gym.logs.header import OTHER_COLUMNS, Features, plain
+from ee_gym.logs.header import OTHER_COLUMNS, Features, plain, usual_role
 from ee_gym.logs.ids import cell_text
 from ee_gym.logs.table import listed
 
@@ -51,7 +51,7 @@ def read_dataset(
         features = np.asarray(features)
 
     arms: list[Any] = []
-    encoder, notes = None, list[str]()
+    encoder, notes, cells = None, list[str](), dict[str, Feature]()
     if _is_table(features):
         wanted = [OTHER_COLUMNS] if columns is None else columns.split(",") if isinstance(columns, str) else columns
         table = read_features(features, key, [*map(_trimmed, wanted), *paying], encoding=encoding)
@@ -72,7 +72,7 @@ def read_dataset(
         arms, codes = _classes(labels, rows.shape[0])
         return Dataset(rows, encoder, arms, codes, None, tuple(notes))
     if _is_table(rewards):
-        payouts = read_features(rewards, encoding=encoding).features
+        payouts = _read_rewards(rewards, cells, encoding)
         arms, rewards = list(payouts), _numbers(payouts, "rewards")
     rewards = checks.array("rewards", rewards, 2)
     if len(rewards) != rows.shape[0]:
@@ -95,6 +95,22 @@ def _column_names(rewards: object) -> list[str]:
     if not isinstance(rewards, list | tuple) or not all(isinstance(name, str) for name in rewards):
         return []
     return [] if all(Path(name).is_file() for name in rewards) else [name.strip() for name in rewards]
+
+
+def _read_rewards(source: Any, features: dict[str, Feature], encoding: str | None) -> dict[str, Feature]:
+    """A column for each arm. The index of a pandas frame is not one."""
+    if hasattr(source, "reset_index"):
+        source = source.reset_index(drop=True)
+    payouts = read_features(source, encoding=encoding).features
+    for name, values in payouts.items():
+        if plain(name) == "id" or (plain(name).endswith("id") and usual_role(name) == "user"):
+            raise ValueError(f"each column of rewards is an arm, and {name!r} holds ids: drop it")
+        if name in features and np.array_equal(values, features[name]):
+            raise ValueError(
+                f"features and rewards have the same column {name!r}: "
+                "drop it from features if it is an arm, or from rewards if it is not"
+            )
+    return payouts
 
 
 def _trimmed(name: str | int) -> str | int:

@@ -49,7 +49,7 @@ def test_every_source_gives_the_same_rewards(tmp_path):
     PAID.to_csv(tmp_path / "paid.csv", index=False)
     both = PLAIN.join(PAID)
     for table, rewards in (
-        *((PLAIN, paid) for paid in (PAID, PAID.to_numpy(), tmp_path / "paid.csv")),
+        *((PLAIN, paid) for paid in (PAID, PAID.rename_axis("visit"), PAID.to_numpy(), tmp_path / "paid.csv")),
         *((both, names) for names in ("call,wait", ["call", "wait"])),
     ):
         features, means = zip(*rows_of(Contextual(features=table, rewards=rewards)), strict=True)
@@ -103,6 +103,8 @@ def test_a_column_of_many_values_is_cut_with_a_note():
         ({"labels": "plan", "encode": False}, "'city' holds text"),
         ({"rewards": "plan,income"}, "row 2 of 'income' is missing"),
         ({"rewards": PAID[:3]}, "each of the 4 rows of features, not 3"),
+        ({"rewards": PAID.assign(user_id=range(4))}, "'user_id' holds ids"),
+        ({"features": PLAIN.join(PAID), "rewards": PAID}, "the same column 'call'"),
         ({"features": np.eye(4), "labels": "plan"}, "no names"),
         ({"features": {"a": [1, 1], "b": [0, 1]}, "labels": "b"}, "nothing to learn from 'a'"),
     ],
