@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 CATEGORIES = 100  # the most of one column, since a linear policy's state grows with the square of the features
 SCALED = 2.0  # the largest root mean square of a column that counts as scaled already
+TRUTHS = {"true": "1", "false": "0"}  # as a feature reads them
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ def read_dataset(
             labels = _as_written(table.keys)
             if any(plain(str(name)) == plain(str(key)) != "" for name in wanted):
                 raise ValueError(f"{key!r} holds the labels, so it cannot be a feature")
+        are_named = columns is not None and not any(isinstance(name, int) for name in (key, *wanted))
+        if rewards is None and encode is not False and not are_named:
+            _refuse_copies(labels, cells)
         if paying:
             arms, rewards = paying, _numbers({name: _take(cells, name) for name in paying}, "rewards")
         if not cells:
@@ -111,6 +115,21 @@ def _read_rewards(source: Any, features: dict[str, Feature], encoding: str | Non
                 "drop it from features if it is an arm, or from rewards if it is not"
             )
     return payouts
+
+
+def _refuse_copies(labels: Any, cells: dict[str, Feature]) -> None:
+    """A feature that repeats the labels tells a policy the answer."""
+    given = np.asarray(labels)
+    for name, values in cells.items():
+        if given.shape == values.shape and all(map(_are_alike, given, values)):
+            raise ValueError(
+                f"{name!r} holds the labels, so it cannot be a feature: leave it out, or name it in columns= to keep it"
+            )
+
+
+def _are_alike(label: object, cell: object) -> bool:
+    one, other = ((cell_text(value) or "").strip().lower() for value in (label, cell))
+    return TRUTHS.get(one, one) == TRUTHS.get(other, other)
 
 
 def _trimmed(name: str | int) -> str | int:

@@ -78,6 +78,11 @@ def test_arrays_and_frames_of_scaled_numbers_are_used_as_they_are():
     assert Contextual(features=pd.DataFrame(99 * numbers), labels=TABLE.plan).encoder.width == 10
 
 
+def test_a_copy_of_the_labels_is_a_feature_if_it_is_named():
+    problem = Contextual(features=TABLE.assign(before=TABLE.plan), labels="plan", columns="before")
+    assert problem.encoder.names == ["before<2", "before>=2", "before>=10", "before"]
+
+
 def test_a_saved_agent_has_the_encoder(tmp_path):
     task = Contextual(features=TABLE, labels="plan").describe()
     make("random", task).save(tmp_path / "agent")
@@ -99,6 +104,9 @@ def test_a_column_of_many_values_is_cut_with_a_note():
         ({"labels": PAID}, "pass rewards="),
         ({"labels": "plan", "rewards": PAID}, "in place of labels"),
         ({"labels": "plan", "columns": ["city", "Plan"]}, "holds the labels"),
+        ({"labels": 2, "columns": ["city", "plan"]}, "'plan' holds the labels"),
+        ({"labels": TABLE.plan}, "'plan' holds the labels"),
+        ({"features": PLAIN.assign(big=TABLE.plan > 5), "labels": TABLE.plan > 5}, "'big' holds the labels"),
         ({"labels": "plan", "noise": 1}, "noise is for"),
         ({"labels": "plan", "encode": False}, "'city' holds text"),
         ({"rewards": "plan,income"}, "row 2 of 'income' is missing"),
