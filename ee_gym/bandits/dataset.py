@@ -184,9 +184,13 @@ def _numbers(cells: dict[str, Feature], what: str) -> Floats:
 
 
 def _as_written(keys: NDArray[np.object_]) -> np.ndarray:
-    """Whole numbers as such, so that 2 comes before 10."""
-    are_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", key) for key in set(keys))
-    return keys.astype(np.int64) if are_whole else keys
+    """Numbers as such, so that 2 comes before 10. Codes such as 007 and 1.10 stay text."""
+    distinct = set(keys)
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", key) for key in distinct):
+        return keys.astype(np.int64)
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,6})(\.0|\.\d{0,7}[1-9])?", key) for key in distinct):
+        return keys.astype(np.float64)
+    return keys
 
 
 def _classes(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.intp]]:
@@ -197,7 +201,7 @@ def _classes(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.intp]]:
         raise ValueError(
             f"labels must be one for each of the {rows} rows of features, not of shape {given.shape}{hint}"
         )
-    for row, label in enumerate(given.tolist()):
+    for row, label in enumerate(np.asarray(labels, object).tolist()):  # among text, NumPy would make NaN "nan"
         if cell_text(label) is None:
             raise ValueError(f"labels[{row}] is missing ({label})")
     classes, codes = np.unique(given, return_inverse=True)

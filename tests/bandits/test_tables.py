@@ -83,6 +83,14 @@ def test_a_copy_of_the_labels_is_a_feature_if_it_is_named():
     assert problem.encoder.names == ["before<2", "before>=2", "before>=10", "before"]
 
 
+@pytest.mark.parametrize(
+    ("written", "classes"),
+    [(["2.5", "10.5", "-1", "2.5"], [-1, 2.5, 10.5]), (["1.1", "1.10", "1.2", "1.1"], ["1.1", "1.10", "1.2"])],
+)
+def test_labels_with_fractions_are_in_the_order_of_numbers(written, classes):
+    assert Contextual(features=PLAIN.assign(price=written), labels="price").classes == classes
+
+
 def test_a_saved_agent_has_the_encoder(tmp_path):
     task = Contextual(features=TABLE, labels="plan").describe()
     make("random", task).save(tmp_path / "agent")
@@ -101,6 +109,7 @@ def test_a_column_of_many_values_is_cut_with_a_note():
     [
         ({"labels": "kind"}, "no 'kind' column"),
         ({"labels": "city"}, "row 4.*every row needs"),
+        ({"labels": ["a", np.nan, "b", "a"]}, r"labels\[1\] is missing"),
         ({"labels": PAID}, "pass rewards="),
         ({"labels": "plan", "rewards": PAID}, "in place of labels"),
         ({"labels": "plan", "columns": ["city", "Plan"]}, "holds the labels"),
