@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 CATEGORIES = 100  # the most of one column, since a linear policy's state grows with the square of the features
+FEW_CLASSES = 20  # so many labels may all differ
 SCALED = 2.0  # the largest root mean square of a column that counts as scaled already
 TRUTHS = {"true": "1", "false": "0"}  # as a feature reads them
 
@@ -204,5 +205,12 @@ def _classes(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.intp]]:
     for row, label in enumerate(np.asarray(labels, object).tolist()):  # among text, NumPy would make NaN "nan"
         if cell_text(label) is None:
             raise ValueError(f"labels[{row}] is missing ({label})")
+    if given.dtype == object and len({isinstance(label, str) for label in given}) > 1:
+        raise ValueError("labels mixes text and numbers: write them all as one or the other")
     classes, codes = np.unique(given, return_inverse=True)
+    if given.dtype.kind == "f" and len(classes) > max(rows / 2, FEW_CLASSES) and np.any(classes % 1):
+        raise ValueError(
+            f"each label is an arm, and these are {len(classes):,} different fractions in {rows:,} rows: "
+            "put them in classes, or pass what each arm pays as rewards="
+        )
     return classes.tolist(), codes

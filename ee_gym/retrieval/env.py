@@ -95,7 +95,7 @@ class NegativeSamplingEnv(SeededEnv):
         self.size: World | TrainingRows = rows or self.world
         check_size(self.size.n_users, self.size.n_items, self.training.dim)
         if self.data and not self.data.validation:
-            raise ValueError(f"{self.data} has too few clicks to hold any out for validation")
+            raise ValueError(f"{self.data} has too few clicks for each user to hold any out for validation")
         if self.data and self.regret and not len(self.data.test):
             raise ValueError(f"{self.data} has no test click that is new and by a known user, so no regret to measure")
         clicks = len(rows.positives) if rows else int(0.8 * self.world.n_impressions * self.world.click_rate)

@@ -31,7 +31,7 @@ class Episode:
         regret: bool,
     ) -> None:
         if data.validation is None:
-            raise ValueError(f"{data} has too few clicks to hold any out for validation")
+            raise ValueError(f"{data} has too few clicks for each user to hold any out for validation")
         self.data, self.validation, self.recipes = data, data.validation, recipes
         self.training, self.horizon, self.regret = training, horizon, regret
         self.trainer = Trainer(data.rows, training, rng)

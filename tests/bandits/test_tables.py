@@ -129,3 +129,12 @@ def test_a_column_of_many_values_is_cut_with_a_note():
 def test_mistakes(options, message):
     with pytest.raises(ValueError, match=message):
         Contextual(**{"features": TABLE} | options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(np.linspace(0, 1, 40), "40 different fractions"), (pd.Series([1, "a"] * 20), "mixes text and numbers")],
+)
+def test_labels_that_are_not_classes_are_refused(labels, message):
+    with pytest.raises(ValueError, match=message):
+        gym.make("ContextualBandit-v0", features=np.ones((40, 2)), labels=labels)

@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch, capsys):
     [
         ("examples/click_log.py", "Recommended for"),
         ("benchmarks/negative_sampling.py --worlds=2 --horizon=4 --figure=ablation.png", "+ NCE"),
-        ("benchmarks/retrieval_scale.py --rows=8000 --ids=1000", "one step at 8,000 rows"),
+        ("benchmarks/retrieval_scale.py --rows=16000 --ids=3000", "one step at 16,000 rows"),
         ("benchmarks/retrieval_quality.py . --seeds=1 --no-peers", "| fit, auto | 1.0000 |"),
         ("benchmarks/retrieval_serving.py . --only=warm-start", "yesterday's items | 100.0% |"),
     ],
