@@ -28,6 +28,12 @@ register_bandit("ColdStartBandit-v0", "ee_gym.bandits.cold_start:ColdStart")
 register_bandit("ContextualBandit-v0", "ee_gym.bandits.contextual:Contextual")
 register_bandit("ReplayBandit-v0", "ee_gym.bandits.replay:Replay")
 register(
+    "SlateBandit-v0",
+    "ee_gym.bandits.slate_env:SlateEnv",
+    "ee_gym.bandits.slate_env:SlateVectorEnv",
+    problem="ee_gym.bandits.slates:Slates",
+)
+register(
     "NegativeSampling-v0",
     "ee_gym.retrieval.env:NegativeSamplingEnv",
     "ee_gym.retrieval.vector:NegativeSamplingVectorEnv",

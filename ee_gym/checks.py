@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ee_gym.arrays import Floats, Ints, Mask
 
 MAX_ARMS = 10**6
+MAX_SLOTS = 100
 MAX_HORIZON = 10**10
 MAX_COPIES = 10**7
 MAX_FEATURES = 4096

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
 from gymnasium import vector, wrappers
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from ee_gym import checks
 from ee_gym.task import INCOMPARABLE, Task
@@ -33,6 +33,7 @@ _RESCALE_REWARDS = _REPEAT_ACTIONS | {"RewardWrapper", "VectorRewardWrapper"}
 _CHANGE_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "MaxAndSkipObservation"}
 _KEEP_VALUES = {"FlattenObservation", "DtypeObservation"}  # of an observation that keeps its shape
 _ASYNC_TASKS: weakref.WeakKeyDictionary[vector.AsyncVectorEnv, Task] = weakref.WeakKeyDictionary()
+_NO_SLATES: dict[str, Any] = dict.fromkeys(("slots", "click_model", "attention"))
 _CHANGE_ACTIONS = {"ActionWrapper", "VectorActionWrapper"}
 
 
@@ -50,9 +51,16 @@ def task_of(env: TaskLike) -> Task:
     if isinstance(env, numbers.Real):
         return Task(checks.integer("the number of arms", env, 1, checks.MAX_ARMS))
     _, actions = _spaces(env)
-    if not isinstance(actions, Discrete) or actions.start != 0:
-        raise ValueError(f"an agent needs a number of arms or an environment with Discrete actions, not {env!r}")
+    if not (isinstance(actions, Discrete) and actions.start == 0) and not has_slates(env):
+        raise ValueError(
+            f"an agent needs a number of arms, or an environment with Discrete actions or slates, not {env!r}"
+        )
     return _described(env)
+
+
+def has_slates(env: AnyEnv) -> bool:
+    """Whether an action is a slate, whose rewards are in info["clicks"]."""
+    return isinstance(_spaces(env)[1], MultiDiscrete) and _described(env).slots is not None
 
 
 def is_bare(env: AnyEnv) -> bool:
@@ -125,6 +133,8 @@ def _through(wrapper: Wrapper, task: Task) -> Task:
         task = replace(task, horizon=getattr(wrapper, "horizon", task.horizon))
     if known & _RESCALE_REWARDS and task.has_regret:
         task = replace(task, notes=(*task.notes, f"Regret is that of the rewards beneath {type(wrapper).__name__}."))
+    if task.slots:  # agents learn from info["clicks"]
+        return task
     return _after_rewards(known, own_step, task)
 
 
@@ -140,7 +150,7 @@ def _after_actions(wrapper: Wrapper, known: set[str], task: Task) -> Task:
     space, inner = _spaces(wrapper)[1], _spaces(wrapper.env)[1]
     if space != inner or (known & _CHANGE_ACTIONS and "StickyAction" not in known):
         _refuse_turnover(wrapper, task, "may number the arms anew")
-        return replace(task, n_arms=_arms(space), action_names=(), details={})
+        return replace(task, n_arms=_arms(space), action_names=(), details={}, **_NO_SLATES)
     if known & _REPEAT_ACTIONS:
         _refuse_turnover(wrapper, task, "drops the info of some steps")
         return replace(task, horizon=None, has_regret=False)
@@ -171,7 +181,7 @@ def _in_common(tasks: Iterable[Task], copies: int) -> Task:
     """What holds for every copy."""
     first, *rest = tasks
     differing = {one.name for one in fields(Task) for task in rest if vars(task)[one.name] != vars(first)[one.name]}
-    for name in differing & {"n_features", "observation", "action_names", "details"}:
+    for name in differing & {"n_features", "observation", "action_names", "details", *_NO_SLATES}:
         raise ValueError(f"one agent cannot play copies that differ in their {name}")
     unknown: dict[str, Any] = {"horizon": None, "noise": None, "reward_kind": "real", "has_turnover": True}
     return replace(first, copies=copies, **{name: unknown[name] for name in differing & unknown.keys()})

@@ -92,7 +92,7 @@ class LaneVectorEnv(FixedOptions, SettableGenerator, VectorEnv):
                 f"copy {waiting.argmax()} has ended: reset it with options={{'reset_mask': ...}}"
             )
         where = self._all if waiting is None else ~waiting
-        rewards, ended, info = self._step_lanes(checks.indices("action", actions, (self.num_envs,)), where)
+        rewards, ended, info = self._step_lanes(checks.indices("action", actions, self.task.action_shape), where)
         for key in tuple(info):
             if key[0] != "_" and "_" + key not in info:
                 info["_" + key] = where.copy()

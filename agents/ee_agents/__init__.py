@@ -1,6 +1,7 @@
 """Agents that share `act` and `update`. Importing a policy's file registers its name."""
 
 from ee_agents.agent import AGENTS, Agent
+from ee_agents.catalog import Catalog, Choice
 from ee_agents.loop import Step, play
 from ee_agents.parameters import Parameter
 from ee_agents.policies.averaging import Averaging
@@ -22,9 +23,9 @@ from ee_agents.specs import make
 from ee_gym.task import Task
 
 __all__ = [
-    "A2C", "AGENTS", "Agent", "Auto", "Averaging", "BayesUCB", "DQN", "DiscountedThompson", "DiscountedUCB",
-    "EpsilonGreedy", "Exp3", "ExploreFirst", "Gittins", "GradientBandit", "Greedy", "HierarchicalLinear",
-    "HierarchicalThompson", "KLUCB", "LinUCB", "LinearThompson", "MOSS", "PPO", "Parameter", "Policy", "Posterior",
-    "Random", "SlidingWindowThompson", "SlidingWindowUCB", "Softmax", "Step", "Task", "ThompsonSampling", "UCB",
-    "UCBTuned", "make", "play",
+    "A2C", "AGENTS", "Agent", "Auto", "Averaging", "BayesUCB", "Catalog", "Choice", "DQN", "DiscountedThompson",
+    "DiscountedUCB", "EpsilonGreedy", "Exp3", "ExploreFirst", "Gittins", "GradientBandit", "Greedy",
+    "HierarchicalLinear", "HierarchicalThompson", "KLUCB", "LinUCB", "LinearThompson", "MOSS", "PPO", "Parameter",
+    "Policy", "Posterior", "Random", "SlidingWindowThompson", "SlidingWindowUCB", "Softmax", "Step", "Task",
+    "ThompsonSampling", "UCB", "UCBTuned", "make", "play",
 ]  # fmt: skip

@@ -98,11 +98,14 @@ class Agent(Pinning, Stateful, metaclass=_Building):
 
     @abstractmethod
     def act(self, obs: ArrayLike | None, mask: ArrayLike | None = None) -> Action:
-        """The arm to pull: an int, or an array for a batch. `mask` marks the arms that are allowed."""
+        """The arm to pull: an int, or an array for a batch or a slate. `mask` marks the arms that are allowed."""
 
     @abstractmethod
     def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
-        """Learn that `action`, chosen on seeing `obs`, paid `reward`. `where` marks the copies concerned."""
+        """Learn that `action`, chosen on seeing `obs`, paid `reward`. `where` marks the copies concerned.
+
+        For a slate, `reward` has a value for each slot.
+        """
 
     @abstractmethod
     def reset(self, where: ArrayLike | None = None, arms: ArrayLike | None = None) -> None:
@@ -110,7 +113,7 @@ class Agent(Pinning, Stateful, metaclass=_Building):
 
     @abstractmethod
     def probabilities(self, obs: ArrayLike | None, mask: ArrayLike | None = None) -> Floats:
-        """The chance that `act` would now choose each arm. Changes no state."""
+        """The chance that `act` would now choose each arm or, in a slate, put it in each slot. Changes no state."""
 
     @property
     def seeds(self) -> NDArray[np.uint64]:
@@ -210,15 +213,12 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         if cls is Agent and saved.name not in AGENTS:
             raise ValueError(f"{path} holds the agent {saved.name!r}, which is not registered: call its class's load")
         agent = saving.rebuild(cast(type[Self], AGENTS[saved.name]) if cls is Agent else cls, saved, str(path))
-        if seed is None:
-            agent._clock.diverge()
-        else:
-            agent._clock.reseed(seed)
+        agent._clock.resume(seed)
         return agent
 
     def _restore(self, path: storage.PathLike, seed: checks.Seed = None) -> Self:
         loaded = self._from_file(path, seed)
-        for size in ("n_arms", "copies"):
+        for size in ("n_arms", "copies", "slots", "click_model", "attention"):
             if (saved := getattr(loaded.task, size)) != (own := getattr(self.task, size)):
                 raise ValueError(f"{path} was saved with {size}={saved}, and this agent has {size}={own}")
         self._check_fit(loaded, path)
@@ -237,9 +237,11 @@ class Agent(Pinning, Stateful, metaclass=_Building):
         """`where` as one flag for each lane."""
         return checks.flags("where", True if where is None else where, (self.lanes,))
 
-    def check_mask(self, mask: ArrayLike | None) -> Mask:
-        """`mask` as flags shaped (lanes, arms), with at least one arm allowed in each lane."""
-        allowed = checks.flags("mask", True if mask is None else mask, (self.lanes, self.n_arms))
+    def check_mask(self, mask: ArrayLike | None, rows: int | None = None) -> Mask:
+        """`mask` as flags shaped (lanes, arms), with enough arms allowed in each lane."""
+        allowed = checks.flags("mask", True if mask is None else mask, (rows or self.lanes, self.n_arms))
+        if self.task.slots and (fewest := allowed.sum(1).min()) < self.task.slots:
+            raise ValueError(f"a slate has {self.task.slots} slots, and the mask allows only {fewest} arms")
         if not (some := allowed.any(1)).all():
             raise ValueError(f"the mask allows no arm{f' in copy {some.argmin()}' if self.task.copies else ''}")
         return allowed
@@ -256,16 +258,18 @@ class Agent(Pinning, Stateful, metaclass=_Building):
 
     def check_feedback(self, action: ArrayLike, reward: Rewards, where: ArrayLike | None) -> tuple[Ints, Floats, Mask]:
         """The arguments of `update`, with a value for each lane. Their ranges are not checked: see `check_ranges`."""
-        arms, rewards = checks.indices("action", action, self.task.shape), np.asarray(reward)
-        if rewards.shape != self.task.shape or rewards.dtype.kind not in "biuf":
-            raise ValueError(f"reward must be numbers of shape {self.task.shape}, not {reward!r}")
+        shape = self.task.action_shape
+        arms, rewards = checks.indices("action", action, shape), np.asarray(reward)
+        if rewards.shape != shape or rewards.dtype.kind not in "biuf":
+            advice = ": a slate needs one for each slot, such as info['clicks']" if self.task.slots else ""
+            raise ValueError(f"reward must be numbers of shape {shape}, not {reward!r}{advice}")
         return arms, np.ascontiguousarray(rewards, np.float64), self.check_where(where)
 
     def check_ranges(self, arms: Ints, rewards: Floats, where: Mask) -> None:
-        wrong = where & ((arms < 0) | (arms >= self.n_arms) | ~(np.abs(rewards) <= checks.MAX_REWARD))
-        for lane in np.flatnonzero(wrong)[:1]:
-            checks.integer("action", arms[lane].item(), 0, self.n_arms - 1)
-            checks.number(f"{self.name}'s reward", rewards[lane].item())
+        wrong = (arms < 0) | (arms >= self.n_arms) | ~(np.abs(rewards) <= checks.MAX_REWARD)
+        for place in np.flatnonzero(wrong.reshape(len(where), -1) & where[:, None])[:1]:
+            checks.integer("action", arms.item(place), 0, self.n_arms - 1)
+            checks.number(f"{self.name}'s reward", rewards.item(place))
 
 
 def _after_fork() -> None:

@@ -51,6 +51,13 @@ class Clock(Stateful):
         self.seeds[self.unseeded] = checks.seeds(None, int(self.unseeded.sum()))
         self._make_keys()
 
+    def resume(self, seed: checks.Seed) -> None:
+        """In an agent whose state has been filled from another's, go on as a copy does, or from `seed`."""
+        if seed is None:
+            self.diverge()
+        else:
+            self.reseed(seed)
+
     def restart(self, where: Mask) -> None:
         self.episodes[where & (self.acts > 0)] += 1  # a reset before the first act leaves the random stream alone
         self.acts[where] = self.updates[where] = self.head_start[where] = 0

@@ -20,14 +20,21 @@ class SavedAgent:
     arrays: dict[str, np.ndarray]
     version: int = FORMAT_VERSION
 
+    def settings(self) -> dict[str, object]:
+        return {"agent": self.name, "task": asdict(self.task), "options": self.parameters, "changes": self.numbers}
+
     def write(self, path: storage.PathLike) -> None:
-        settings = {"agent": self.name, "task": asdict(self.task), "options": self.parameters, "changes": self.numbers}
-        storage.save(path, "agent", self.version, settings, self.arrays)
+        storage.save(path, "agent", self.version, self.settings(), self.arrays)
 
     @classmethod
     def read(cls, path: storage.PathLike) -> Self:
         """As it stands in the file, which may be of an earlier version."""
-        settings, arrays, version = storage.load(path, "agent", FORMAT_VERSION)
+        return cls.of(*storage.load(path, "agent", FORMAT_VERSION))
+
+    @classmethod
+    def of(cls, settings: dict[str, Any], arrays: dict[str, np.ndarray], version: int) -> Self:
+        if version > FORMAT_VERSION:
+            raise ValueError(f"the agent has format version {version}, and this ee-gym reads up to {FORMAT_VERSION}")
         return cls(
             settings["agent"], Task(**settings["task"]), settings["options"], settings["changes"], arrays, version
         )

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ee_gym import checks
 from ee_gym.arrays import Mask
-from ee_gym.describing import AnyEnv, Env
+from ee_gym.describing import AnyEnv, Env, has_slates
 from ee_gym.env import Info, SeededEnv
 from ee_gym.vector import LaneVectorEnv
 
@@ -54,6 +54,7 @@ def play(
 
     The agent never learns from a filler step, forgets a problem when the next one starts, and forgets replaced arms.
     Rewards reach it every `update_every` steps and at the end; those of a past episode or a retired item never do.
+    The reward that it gets for a slate is info["clicks"].
     """
     every = checks.integer("update_every", update_every)
     counter = itertools.count(1) if steps is None else range(1, checks.integer("steps", steps, 0) + 1)
@@ -85,7 +86,7 @@ class _OneRun:
 
     def __init__(self, env: Env, agent: _Resettable) -> None:
         self.env, self.agent, self.finished = env, agent, False
-        self.reuses_arrays = not isinstance(env, SeededEnv)
+        self.reuses_arrays, self.has_slates = not isinstance(env, SeededEnv), has_slates(env)
         self.pending: list[tuple[Value, ...]] = []  # obs, action, reward
 
     def step(self) -> tuple[Step, Mask | None]:
@@ -98,7 +99,7 @@ class _OneRun:
         action = self.agent.act(obs)
         self.obs, reward, terminated, truncated, info = self.env.step(action)
         self.finished = done = terminated or truncated
-        self.pending.append((obs, action, reward))
+        self.pending.append((obs, action, _copy(info["clicks"]) if self.has_slates else reward))
         retired = _retired(info["replaced"], 1) if "replaced" in info else None
         return Step(obs, action, reward, done, info, True), retired
 
@@ -108,7 +109,7 @@ class _OneRun:
         self.pending.clear()
 
     def retire(self, arms: Mask) -> None:
-        self.pending = [(obs, action, reward) for obs, action, reward in self.pending if not arms[action]]
+        self.pending = [(obs, action, reward) for obs, action, reward in self.pending if not arms[action].any()]
         if _can_forget(self.agent):
             self.agent.reset(arms=arms)
 
@@ -119,7 +120,7 @@ class _Batch:
     def __init__(self, env: VectorEnv, agent: _Resettable) -> None:
         self.env, self.agent, self.finished = env, agent, False
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.reuses_arrays = not isinstance(env, LaneVectorEnv)
+        self.reuses_arrays, self.has_slates = not isinstance(env, LaneVectorEnv), has_slates(env)
         self.pending: list[tuple[Value, ...]] = []  # obs, action, reward, where
         self.real = np.ones(env.num_envs, bool)  # whether each copy's next step is no filler
         self.has_fillers = False
@@ -135,11 +136,11 @@ class _Batch:
         done = np.asarray(terminated | truncated)
         if self.reuses_arrays:
             reward = _copy(reward)
-        self.pending.append((obs, action, reward, real.copy()))
         if self.has_fillers or np.count_nonzero(done):
             self._note_ends(done)
         if self.mode is AutoresetMode.SAME_STEP:
             info = [one | one.get("final_info", {}) for one in info] if isinstance(info, list) else _with_finals(info)
+        self.pending.append((obs, action, _clicks(info, action) if self.has_slates else reward, real.copy()))
         return Step(obs, action, reward, done, info, real), self._replaced(info)
 
     def _note_ends(self, done: Mask) -> None:
@@ -174,7 +175,7 @@ class _Batch:
 
     def retire(self, arms: Mask) -> None:
         for _, action, _, where in self.pending:
-            where &= ~arms[np.arange(len(arms)), action]
+            where &= ~np.take_along_axis(arms, np.reshape(action, (len(arms), -1)), 1).any(1)
         self.agent.reset(arms=arms)
 
 
@@ -182,6 +183,14 @@ def _copy(value: Value) -> Value:
     if isinstance(value, int | float):
         return value
     return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)
+
+
+def _clicks(info: Info | list[Info], action: Value) -> Mask:
+    """A filler step has none."""
+    clicks = np.zeros(np.shape(action), bool)
+    if isinstance(info, list):
+        return np.array([one.get("clicks", none) for one, none in zip(info, clicks, strict=True)])
+    return _copy(info.get("clicks", clicks))
 
 
 def _can_forget(agent: object) -> bool:

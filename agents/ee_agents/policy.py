@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from ee_agents.agent import Action, Agent
 from ee_agents.engine.choosers import tile_size
 from ee_agents.engine.driver import BUSY, Driver
+from ee_agents.engine.families import Family
+from ee_agents.engine.feedback import make_feedback
 from ee_agents.lock import HAS_GIL
 from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Mask, Rewards
@@ -41,12 +43,16 @@ class Policy(Agent):
         "untried",
         "see",
         "played",
+        "draw_parameters",
+        "expect_rewards",
     )
     randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
+    draw_family: type[Family] | None = None  # that of `score`, if it is one draw: see `draw_parameters`
+    steady: ClassVar[bool] = False  # True if nothing but `learn` and `forget` changes its chances
     contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
     counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`
     fusable: ClassVar[bool] = True  # False if `__init__` depends on more than the task and its keywords, such as luck
-    _reserved = (*Agent._reserved, "n_features", "tile", "order", "_opening")
+    _reserved = (*Agent._reserved, "n_features", "tile", "order", "_opening", "_feedback")
     # The driver, where `act` and `update` are each one compiled call, which costs less than taking the lock. It is read
     # without the lock, so it is not `pinned`: a read of that would add an attribute while another thread lists them.
     _shortcut: Driver | None = None
@@ -68,6 +74,7 @@ class Policy(Agent):
         self.tile = tile_size(self.n_arms, self.lanes, self.n_features)
         self.order = self._declared.order = "C" if self.tile > 1 else "F"  # of arrays indexed [arm, lane]
         self._opening = self.declare_state((self.n_arms,), (ARM, LANE), np.uint32, "policy.opening", restarts=False)
+        self._feedback = make_feedback(self)
         self._reward_range, self._reward_advice = (-checks.MAX_REWARD, checks.MAX_REWARD), ""
         self._begun = False
 
@@ -102,11 +109,19 @@ class Policy(Agent):
     def played(self, arm: Int, lane: Int, allowed: Mask) -> None:
         """Note which of the `allowed` arms has just been chosen."""
 
+    def expect_rewards(self, lane: Int, count: Int) -> None:
+        """Note that up to `count` rewards follow with no score between them. A count of 0 ends such a run."""
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        """Those of the `draw_family` from which `score` draws. With the two, `probabilities` needs no samples."""
+        return 0.0, 0.0
+
     # For `__init__`, and for plain Python
 
-    def chances_of_best(self, allowed: Mask) -> Floats | None:
-        """Each arm's chance of the highest score, shaped (lanes, arms), where this `score` has a closed form."""
-        return None
+    def draws_from(self) -> type[Family] | None:
+        """`draw_family`, unless a subclass has changed `score` and not `draw_parameters`."""
+        nearest = next(base for base in type(self).__mro__ if vars(base).keys() & {"score", "draw_parameters"})
+        return self.draw_family if "draw_parameters" in vars(nearest) else None
 
     def require_unit_rewards(self, advice: str = "") -> None:
         """Declare that the formula holds only for rewards within [0, 1]. `advice` is for someone with others."""
@@ -133,8 +148,9 @@ class Policy(Agent):
                 return arm
             if arm != BUSY:
                 return driver.raise_or_warn(arm, stacklevel=3)
+        allowed = None if mask is None else self.check_mask(mask)
         with self._one_at_a_time:
-            return self._driver.act(obs, mask)
+            return self._driver.act(obs, allowed)
 
     def update(self, obs: ArrayLike | None, action: ArrayLike, reward: Rewards, where: ArrayLike | None = None) -> None:
         driver, scalars = self._shortcut, where is None and type(action) in _INT_TYPES and type(reward) in _REAL_TYPES
@@ -155,9 +171,24 @@ class Policy(Agent):
                 self._driver.forget(lanes, self.check_arms(arms))
 
     def probabilities(self, obs: ArrayLike | None = None, mask: ArrayLike | None = None) -> Floats:
-        """Exact where the policy has a closed form. Otherwise from 10,000 samples, and never quite zero."""
+        """Shaped (arms,) or (slots, arms), after an axis for a batch's copies or, for one copy, the rows of `obs`.
+
+        They are computed, unless `score` is randomised and declares no distribution. Then they are sampled.
+        """
+        rows = self._rows_in(obs)
+        allowed = None if mask is None else self.check_mask(mask, rows if np.ndim(mask) == 2 else None)
         with self._one_at_a_time:
-            return self._driver.probabilities(obs, self.check_mask(mask)).reshape(*self.task.shape, -1)
+            driver = self._driver
+            chances = driver.probabilities(driver.features_of(obs, rows), allowed)
+        return chances.reshape(*(() if rows is None else (rows,)), *self.task.action_shape, self.n_arms)
+
+    def _rows_in(self, obs: ArrayLike | None) -> int | None:
+        """Their number, if `obs` is many observations of a single environment that has features."""
+        task = self.task
+        if not task.n_features or task.copies or obs is None:
+            return None
+        shape = np.shape(obs)
+        return shape[0] if len(shape) > 1 and shape != task.observation_shape else None
 
     def state(self) -> dict[str, np.ndarray]:
         with self._one_at_a_time:
@@ -180,7 +211,7 @@ class Policy(Agent):
         if not self._begun:
             driver.begin(self.check_where(None))
             self._begun = True
-        if HAS_GIL and self.task.copies is None and not self.contextual:
+        if HAS_GIL and driver.one_arm and not self.contextual:
             vars(self)["_shortcut"] = driver
         return driver
 

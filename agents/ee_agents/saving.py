@@ -1,4 +1,4 @@
-"""From an agent to what its file holds, and back."""
+"""From an agent to what its file holds, and back; and from one agent to another with more arms."""
 
 from typing import TYPE_CHECKING, TypeVar
 
@@ -9,6 +9,7 @@ from ee_agents.file_format import SavedAgent
 from ee_agents.parameters import Parameter, like
 from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.structs import is_number
+from ee_gym.task import Task
 
 if TYPE_CHECKING:
     from ee_agents.agent import Agent
@@ -60,3 +61,28 @@ def rebuild(kind: type[A], saved: SavedAgent, source: str) -> A:
             raise ValueError(f"{source} does not hold the state {name!r} as {kind.name!r} keeps it")
         np.copyto(values, found)
     return agent
+
+
+def built_like(agent: A, task: Task) -> A:
+    """A new agent for `task`, with the same parameters and seed."""
+    return type(agent)(task, None if agent._clock.unseeded[0] else int(agent.seeds[0]), **agent._saved_parameters())
+
+
+def carried_over(agent: A, task: Task, seed: int | None = None) -> A:
+    """An agent for `task` that knows what this one does of its first arms. Any others are to be reset before use."""
+    with agent._one_at_a_time:
+        saved, successor = capture(agent), built_like(agent, task)
+    if is_users(type(agent)):  # what is still as `__init__` left it may follow from the number of arms
+        fresh, attributes = capture(built_like(agent, agent.task)), vars(successor)
+        for name, number in saved.numbers.items():
+            if number != fresh.numbers.get(name):
+                attributes[name] = like(attributes.get(name), number)
+        for name in agent._declared.tables(agent):
+            if np.array_equal(saved.arrays[name], fresh.arrays.get(name, ())):
+                del saved.arrays[name]
+        successor._after_change()
+    for name, values in successor.state().items():
+        if name in saved.arrays:
+            values[(*map(slice, saved.arrays[name].shape), ...)] = saved.arrays[name]
+    successor._clock.resume(seed)
+    return successor

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ee_gym import checks
 from ee_gym.arrays import Floats
-from ee_gym.logs.encoder import Encoder
+from ee_gym.logs.encoder import CATEGORIES, Encoder
 from ee_gym.logs.features import Feature, read_features
 from ee_gym.logs.frames import is_frame
 from ee_gym.logs.header import OTHER_COLUMNS, Features, plain, usual_role
@@ -22,7 +22,6 @@ from ee_gym.logs.table import listed
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-CATEGORIES = 100  # the most of one column, since a linear policy's state grows with the square of the features
 FEW_CLASSES = 20  # so many labels may all differ
 SCALED = 2.0  # the largest root mean square of a column that counts as scaled already
 TRUTHS = {"true": "1", "false": "0"}  # as a feature reads them

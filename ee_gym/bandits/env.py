@@ -45,13 +45,14 @@ class BanditEnv(Pinning, SeededEnv):
     """
 
     metadata = rendering.METADATA
+    episodes_class = Episodes
 
     def __init__(
         self, problem: ProblemLike, observation: str | None = None, render_mode: str | None = None, **options: object
     ) -> None:
         self.render_mode = rendering.check_mode(render_mode)
         self.metadata = dict(self.metadata)
-        self._episodes = Episodes(make_problem(problem, options), 1, observation)
+        self._episodes = self.episodes_class(make_problem(problem, options), 1, observation)
         self.problem, self.task = self._episodes.simulator.problem, self._episodes.task
         self.n_arms, self.horizon = self.problem.n_arms, self.problem.horizon
         self.observation_space, self.action_space = self._episodes.space, self.task.action_space

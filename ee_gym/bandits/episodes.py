@@ -1,6 +1,7 @@
 """A batch of episodes in progress, as an environment shows them: their clocks and their observations."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -8,7 +9,7 @@ from gymnasium.spaces import Box
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem, options_of
 from ee_gym.bandits.simulator import make_simulator
-from ee_gym.compiler.structs import Compilable, Pinned, Pinning, pinned
+from ee_gym.compiler.structs import Compilable, Constant, Pinned, Pinning, pinned
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import Int, Real, inverse_sqrt_of_count
 
@@ -23,7 +24,7 @@ class Episodes(Pinning, Compilable):
     - "none": nothing, or a single 0 where there are no features either.
     """
 
-    compiled_methods = ("begin", "step")
+    compiled_methods: ClassVar[tuple[str, ...]] = ("begin", "step")
 
     def __init__(self, problem: Problem, lanes: int, observation: str | None) -> None:
         observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
@@ -31,9 +32,9 @@ class Episodes(Pinning, Compilable):
         self.n_arms, self.horizon, self.n_features = problem.n_arms, problem.horizon, int(problem.n_features)
         self.space = _space(problem, observation)
         self.task = replace(problem.describe(), observation=observation, observation_shape=self.space.shape)
-        self.show = {"stats": self._show_stats, "last": self._show_last, "none": self._show_nothing}[observation]
+        self.show = self._show_last if observation == "last" else self._show_nothing
         self.blank = np.zeros(self.space.shape, np.float32)
-        self.has_stats = observation == "stats"
+        self.has_stats = Constant(observation == "stats")
         if self.has_stats:
             self.blank[-self.n_arms - 1 :] = 1
         self.obs = checks.zeros((lanes, len(self.blank)), np.float32)
@@ -66,14 +67,27 @@ class Episodes(Pinning, Compilable):
 
     def step(self, lane: Int, arm: Int) -> tuple[Real, Real, Int]:
         """Returns the reward, the regret and the arm that was replaced afterwards, or -1."""
-        t = self.t[lane]
-        reward, regret = self.simulator.pay(self.simulator.pull(arm, lane), lane, t)
-        self.t[lane] = t + 1
-        self.tally[lane, arm, 0] += 1
-        self.tally[lane, arm, 1] += reward
-        self.show(lane, arm, reward, float32(self.horizon - t - 1) / float32(self.horizon))
-        retired = self._advance(lane, t + 1) if t + 1 < self.horizon else -1
-        return reward, regret, retired
+        reward, regret = self.simulator.pay(self.simulator.pull(arm, lane), lane, self.t[lane])
+        self.record(lane, arm, 1.0, reward)
+        self.show(lane, arm, reward)
+        return reward, regret, self.end_step(lane)
+
+    def record(self, lane: Int, arm: Int, pulls: Real, reward: Real) -> None:
+        self.tally[lane, arm, 0] = pulls = self.tally[lane, arm, 0] + pulls
+        self.tally[lane, arm, 1] = total = self.tally[lane, arm, 1] + reward
+        if self.has_stats:
+            place = uint64(self.n_features) + arm
+            self.obs[lane, place], self.obs[lane, place + uint64(self.n_arms)] = self.summarise(pulls, total)
+
+    def summarise(self, pulls: Real, total: Real) -> tuple[Real, Real]:
+        return float32(total) / float32(pulls), inverse_sqrt_of_count(pulls + 1.0)
+
+    def end_step(self, lane: Int) -> Int:
+        self.t[lane] = t = self.t[lane] + 1
+        if self.has_stats:
+            time_left = float32(self.horizon - t) / float32(self.horizon)
+            self.obs[lane, uint64(self.n_features + 2 * self.n_arms)] = time_left
+        return self._advance(lane, t) if t < self.horizon else -1
 
     def _advance(self, lane: Int, t: Int) -> Int:
         retired = self.simulator.advance(lane, t)
@@ -86,19 +100,13 @@ class Episodes(Pinning, Compilable):
                 self.obs[lane, self.n_features + self.n_arms + retired] = 1
         return retired
 
-    def _show_stats(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
-        pulls, place = self.tally[lane, arm, 0], uint64(self.n_features) + arm
-        self.obs[lane, place] = float32(self.tally[lane, arm, 1]) / float32(pulls)
-        self.obs[lane, place + uint64(self.n_arms)] = inverse_sqrt_of_count(pulls + 1.0)
-        self.obs[lane, uint64(self.n_features + 2 * self.n_arms)] = time_left
-
-    def _show_last(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
+    def _show_last(self, lane: Int, arm: Int, reward: Real) -> None:
         self.obs[lane, self.n_features + self.previous[lane]] = 0
         self.previous[lane] = arm
         self.obs[lane, self.n_features + self.previous[lane]] = 1
         self.obs[lane, self.n_features + self.n_arms] = reward
 
-    def _show_nothing(self, lane: Int, arm: Int, reward: Real, time_left: Real) -> None:
+    def _show_nothing(self, lane: Int, arm: Int, reward: Real) -> None:
         pass
 
 

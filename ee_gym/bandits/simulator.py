@@ -26,7 +26,7 @@ def make_simulator(problem: Problem, lanes: int, order: checks.Order) -> "Simula
 class Simulator(Compilable):
     """A problem's lanes, each with the random key of its episode."""
 
-    compiled_methods = ("begin", "advance", "pull", "pay", "vectorises")
+    compiled_methods = ("begin", "advance", "pull", "pay", "pay_slate", "vectorises")
     vectorises = True
 
     def __init__(self, problem: Problem, lanes: int) -> None:
@@ -50,6 +50,10 @@ class Simulator(Compilable):
         """The reward and the regret."""
         reward = self.problem.payout(mean, stream(self.key_low[lane], self.key_high[lane], LUCK, t))
         return reward, self.problem.top[lane] - mean
+
+    def pay_slate(self, lane: Int, t: Int) -> tuple[Real, Real]:
+        """The same for `Slates`, once its `shown` holds the mean of each slot."""
+        return self.problem.browse(lane, stream(self.key_low[lane], self.key_high[lane], LUCK, t))  # type: ignore[attr-defined]
 
     def restarting(self) -> list[np.ndarray]:
         """The arrays that must be put back before `begin`. Our own problems set all of theirs."""

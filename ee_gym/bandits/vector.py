@@ -52,6 +52,7 @@ class BanditVectorEnv(Pinning, LaneVectorEnv):
     """`num_envs` copies of `BanditEnv`. Under the same seed, each gives exactly what the single environment does."""
 
     metadata = rendering.METADATA
+    episodes_class = Episodes
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class BanditVectorEnv(Pinning, LaneVectorEnv):
         **options: object,
     ) -> None:
         lanes = checks.integer("num_envs", num_envs, 1, checks.MAX_COPIES)
-        self._episodes = episodes = Episodes(make_problem(problem, options), lanes, observation)
+        self._episodes = episodes = self.episodes_class(make_problem(problem, options), lanes, observation)
         self.problem, self.n_arms, self.horizon = episodes.simulator.problem, episodes.n_arms, episodes.horizon
         super().__init__(lanes, episodes.task, episodes.space, autoreset_mode, rendering.check_mode(render_mode))
         self._fixed = {*episodes.fixed_names(), "num_envs", "autoreset_mode"}
@@ -78,21 +79,22 @@ class BanditVectorEnv(Pinning, LaneVectorEnv):
         return self._episodes.machine_form.bind(_begin, FLAGS, SEEDS, INTS)
 
     @pinned
-    def _step(self) -> Callable[[Ints, Mask, Floats, Floats, Mask, Mask], bool]:
+    def _step(self) -> Callable[..., bool]:
         return self._episodes.machine_form.bind(_step, INTS, FLAGS, REALS, REALS, FLAGS, FLAG_TABLE)
 
     def _reset_lanes(self, where: Mask) -> None:
         self._episodes.simulator.restart(where)
         self._begin(where, self.seeds, self.episodes)
 
-    def _step_lanes(self, actions: Ints, where: Mask) -> tuple[Floats, Mask, Info]:
+    def _step_lanes(self, actions: Ints, where: Mask, *outputs: np.ndarray) -> tuple[Floats, Mask, Info]:
+        """`outputs` are more arrays for a subclass's `_step` to fill."""
         lanes, task = self.num_envs, self.task
         rewards, regrets, ended = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes, bool)
         info: Info = {"regret": regrets} if task.has_regret else {}
         if task.has_turnover:
             info["replaced"] = np.zeros((lanes, self.n_arms), bool)
-        if not self._step(actions, where, rewards, regrets, ended, info.get("replaced", _NO_TURNOVER)):
-            checks.indices("action", actions, (lanes,), self.n_arms)
+        if not self._step(actions, where, rewards, regrets, ended, info.get("replaced", _NO_TURNOVER), *outputs):
+            checks.indices("action", actions, actions.shape, self.n_arms)
         return rewards, ended, info
 
     def _observe(self) -> Observation:

@@ -134,6 +134,16 @@ def larger(_: object, a: Vector, b: Vector) -> Typed:
 
 
 @intrinsic
+def strike_out(_: object, floats: Vector, a: Vector, b: Vector) -> Typed:
+    """`floats`, with minus infinity wherever the integers a and b are equal."""
+
+    def write(builder: ir.IRBuilder, floats: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+        return builder.select(builder.icmp_signed("==", a, b), spread(builder, ir.FloatType()(-np.inf)), floats)
+
+    return _operation(floats(floats, a, b), write)
+
+
+@intrinsic
 def note_nans(_: object, notes: Vector, vector: Vector) -> Typed:
     """NaN wherever `notes` or `vector` has one."""
 

@@ -5,6 +5,7 @@ so an encoder is saved as JSON and does not depend on the version that fitted it
 """
 
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
@@ -26,9 +27,11 @@ if TYPE_CHECKING:
 BINS = 10
 FARTHEST = 4.0  # in standard deviations: an outlier counts as no further out than this
 LEVELS = 10_000  # the most categories or words of one column, by default
+CATEGORIES = 100  # the most for a linear policy, whose state grows with the square of the features
 LETTER = r"[^\W_]"  # or a digit
 
 Entries = tuple[NDArray[np.intp], NDArray[np.intp], Floats]  # the rows, columns and values that are not zero
+Cell = list[tuple[int, float]]  # the same for one row, without the cost of arrays
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,23 @@ class Numbers:
         bins = len(self.edges) + 1 if self.edges else 0
         places = np.searchsorted(self.edges, values, "right") if bins else np.full(len(values), -1)
         places[missing] = bins if self.has_missing else -1
-        rows, columns, flags = _flags(places)
+        rows, columns, flags = flags_at(places)
         if not self.sd:
             return rows, columns, flags
         scaled = np.clip((values[present] - self.mean) / self.sd, -FARTHEST, FARTHEST)
         last = np.full(len(present), len(self.labels) - 1)
         return np.concatenate([rows, present]), np.concatenate([columns, last]), np.concatenate([flags, scaled])
+
+    def cell(self, value: object) -> Cell:
+        number = _number(text_of(value)) if type(value) is not float else value
+        if number is None:
+            raise ValueError(f"{self.name!r} is {value!r}, and the column was fitted as numbers")
+        if number != number:
+            return [(len(self.edges) + 1 if self.edges else 0, 1.0)] if self.has_missing else []
+        found = [(bisect_right(self.edges, number), 1.0)] if self.edges else []
+        if self.sd:
+            found.append((len(self.labels) - 1, min(max((number - self.mean) / self.sd, -FARTHEST), FARTHEST)))
+        return found
 
     def _numbers(self, cells: Feature) -> Floats:
         if cells.dtype != object:
@@ -124,7 +138,11 @@ class Categories:
 
     def entries(self, cells: Feature) -> Entries:
         places = self._by_text if cells.dtype == object else self._by_number
-        return _flags(np.array([places.get(text, -1) for text in _texts(cells)], np.intp))
+        return flags_at(np.array([places.get(text, -1) for text in _texts(cells)], np.intp))
+
+    def cell(self, value: object) -> Cell:
+        place = (self._by_text if isinstance(value, str) else self._by_number).get(text_of(value))
+        return [] if place is None else [(place, 1.0)]
 
 
 @dataclass(frozen=True)
@@ -153,10 +171,14 @@ class Words:
         from sklearn.feature_extraction.text import CountVectorizer
 
         if not self.levels:
-            return _flags(np.zeros(0, np.intp))
+            return flags_at(np.zeros(0, np.intp))
         counter = CountVectorizer(token_pattern=_word(), binary=True, vocabulary=self.levels)
         rows, columns = counter.transform(_texts(cells)).nonzero()
         return rows, columns, 1 / np.sqrt(np.bincount(rows)[rows])
+
+    def cell(self, value: object) -> Cell:
+        _, places, values = self.entries(np.array([value], object))
+        return list(zip(places.tolist(), values.tolist(), strict=True))
 
 
 Coding = Numbers | Categories | Words
@@ -192,7 +214,7 @@ class Encoder:
         """Of each feature, such as "age", "age>=30", "city=Oslo" or "title:blue"."""
         return [column.name + label for column in self.columns for label in column.labels]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(len(column.labels) for column in self.columns)
 
@@ -201,8 +223,7 @@ class Encoder:
         from scipy.sparse import csr_array
 
         given = _columns(features)
-        if lacking := [column.name for column in self.columns if column.name not in given]:
-            raise ValueError(f"the features lack {listed(lacking)}; their columns are {listed(list(given))}")
+        self._require(given)
         size, start, parts = _rows(given), 0, []
         for column in self.columns:
             rows, places, values = column.entries(given[column.name])
@@ -213,15 +234,30 @@ class Encoder:
         matrix.eliminate_zeros()
         return matrix
 
+    def row(self, values: Mapping[str, object]) -> Floats:
+        """`transform` for one row of plain values, as a dense array shaped (1, width), in a few microseconds."""
+        row, start = np.zeros((1, self.width)), 0
+        for column in self.columns:
+            if column.name not in values:
+                self._require(values)
+            for place, value in column.cell(values[column.name]):
+                row[0, start + place] = value
+            start += len(column.labels)
+        return row
+
+    def _require(self, given: Mapping[str, object]) -> None:
+        if lacking := [column.name for column in self.columns if column.name not in given]:
+            raise ValueError(f"the features lack {listed(lacking)}; their columns are {listed(list(given))}")
+
     def to_json(self) -> list[dict[str, Any]]:
         """Plain values, which `json.dumps` takes and `from_json` rebuilds the encoder from."""
         return [{"kind": column.kind, **asdict(column)} for column in self.columns]
 
     @classmethod
-    def from_json(cls, saved: list[dict[str, Any]]) -> Self:
+    def from_json(cls, saved: list[dict[str, Any]], codings: Mapping[str, type[Coding]] = CODINGS) -> Self:
         try:
             fields = [dict(column) for column in saved]
-            return cls(tuple(CODINGS[column.pop("kind")](**column) for column in fields))
+            return cls(tuple(codings[column.pop("kind")](**column) for column in fields))
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"this is not a saved encoder: {error!r}") from None
 
@@ -244,9 +280,13 @@ def _rows(columns: dict[str, Feature]) -> int:
     return max(lengths.values(), default=0)
 
 
-def _texts(cells: Feature) -> list[str]:
+def text_of(cell: object) -> str:
     """Composed, so that an accented letter is the same whether it came as one character or as two."""
-    return [unicodedata.normalize("NFC", cell_text(cell) or "") for cell in cells.tolist()]
+    return unicodedata.normalize("NFC", cell_text(cell) or "")
+
+
+def _texts(cells: Feature) -> list[str]:
+    return list(map(text_of, cells.tolist()))
 
 
 @cache
@@ -272,7 +312,7 @@ def _is_number(text: str) -> bool:
     return _number(text) is not None
 
 
-def _flags(places: NDArray[np.intp]) -> Entries:
+def flags_at(places: NDArray[np.intp]) -> Entries:
     """A 1 at each row's place, unless that is -1."""
     rows = np.flatnonzero(places >= 0)
     return rows, places[rows], np.ones(len(rows))

@@ -4,8 +4,7 @@ The choosers differ only in loop order, and all choose the same arms. `acts` cou
 noise. `t` is the step that the policy's formula sees, which also counts any head start.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
@@ -19,7 +18,7 @@ from ee_gym.compiler.hints import sixteen_at_a_time, thirty_two_at_a_time
 from ee_gym.compiler.structs import Compilable, Constant
 from ee_gym.compiler.vector import TILE, WIDTH
 from ee_gym.kernels.argmax import Scores, argmax, argmax_down, argmax_long
-from ee_gym.kernels.casts import float32, uint32, uint64
+from ee_gym.kernels.casts import float32, int32, uint32, uint64
 from ee_gym.kernels.jit import kernel
 from ee_gym.kernels.maths import INF, ZERO, Int, Real
 from ee_gym.kernels.random import AGENT, CAREFUL, PATIENT, QUICK, Noise, below, part, stream, unit, word
@@ -67,37 +66,29 @@ def explores(policy: "Policy", t: Int, noise: Noise) -> bool:
     return (chance > ZERO) & (unit(word(noise, _COIN)) < chance)
 
 
-@kernel
-def score_of(policy: "Policy", arm: Int, lane: Int, t: Int, noise: Noise, effort: int) -> Real:
-    """An arm's score, with noise of its own."""
-    own = part(noise, arm)
-    return float32(policy.score(arm, lane, t, Noise(own.low, own.high, effort, True)))
-
-
 class Chooser(Compilable):
-    """Methods work on the lanes from `first` up to `last`, which are all at the same step."""
+    """Methods work on the lanes from `first` up to `last`, which are all at the same step.
 
-    compiled_methods: ClassVar[tuple[str, ...]] = ("begin", "choose")
+    A slate is the arms of highest score, in order. It has no opening: an untried arm's score is infinite instead.
+    """
+
+    compiled_methods: ClassVar[tuple[str, ...]] = ("begin", "forget", "choose")
     purpose = AGENT  # of its random stream
 
     def __init__(self, policy: "Policy") -> None:
         self.policy, self.clock, self.n_arms = policy, policy._clock, policy.n_arms
         self.opening = policy._opening  # the order in which untried arms are taken
-        self.arms = np.zeros(policy.lanes + WIDTH, np.int32)  # the choices
+        self.feedback, self.slots = policy._feedback, Constant(policy.task.slots or 1)
+        self.arms = np.zeros((self.slots, policy.lanes + WIDTH + 1), np.int32)  # the choices
         self.masked = np.zeros(1, bool)  # whether `allowed` forbids anything
         self.allowed = ~checks.zeros((policy.lanes, self.n_arms), bool)
         self.broken = np.zeros(1, bool)  # set if a score is NaN
         self._two_pass = type(policy).score in _TWO_PASS
         self.effort = Constant(QUICK if self._two_pass else PATIENT)  # of the first pass
 
-    @contextlib.contextmanager
-    def only(self, allowed: Mask) -> Iterator[None]:
-        """Within the block, choose among the allowed arms."""
-        try:
-            self.allowed[:], self.masked[0] = allowed, True
-            yield
-        finally:
-            self.allowed[:], self.masked[0] = True, False
+    def allow(self, allowed: Mask | None) -> None:
+        """From now on choose among these arms, or among all."""
+        self.allowed[:], self.masked[0] = (True, False) if allowed is None else (allowed, True)
 
     def check(self) -> None:
         """Raise if a score has been NaN."""
@@ -112,14 +103,29 @@ class Chooser(Compilable):
     def noise(self, lane: Int, acts: Int) -> Noise:
         return stream(self.clock.key_low[lane], self.clock.key_high[lane], self.purpose, acts)
 
+    def tie_bits(self, noise: Noise, slot: Int) -> Int:
+        return word(part(noise, self.n_arms + slot) if slot else noise, _TIE)
+
+    def score(self, arm: Int, lane: Int, t: Int, noise: Noise, effort: int) -> Real:
+        """An arm's score, with noise of its own. In a slate, -INF is kept for the arms that are already in it."""
+        own = part(noise, arm)
+        score = float32(self.policy.score(arm, lane, t, Noise(own.low, own.high, effort, True)))
+        if self.slots > 1:
+            return INF if self.policy.untried(arm, lane) else _LOWEST if score < _LOWEST else score
+        return score
+
+    def forget(self, arm: Int, lane: Int) -> None:
+        self.policy.forget(arm, lane)
+        self.feedback.forget(arm, lane)
+
     def begin(self, lane: Int) -> None:
         """Put a lane at the start of its episode."""
         for arm in range(uint64(self.n_arms)):
-            self.policy.forget(arm, lane)
+            self.forget(arm, lane)
             self.opening[arm, lane] = arm
 
     def choose(self, first: Int, last: Int, acts: Int, t: Int) -> None:
-        opening = acts < self.n_arms
+        opening = self.slots == 1 and acts < self.n_arms
         if opening:
             for lane in range(first, last):  # one step of a Fisher-Yates shuffle
                 bits = word(self.noise(lane, acts), _OPENING)
@@ -132,7 +138,8 @@ class Chooser(Compilable):
             if opening:
                 self.open(first, last, acts, t)
         for lane in range(first, last):
-            self.policy.played(uint64(uint32(self.arms[lane])), lane, self.allowed[lane])
+            for slot in range(self.slots):
+                self.policy.played(uint64(uint32(self.arms[slot, lane])), lane, self.allowed[lane])
 
     def open(self, first: Int, last: Int, acts: Int, t: Int) -> bool:
         """Untried arms tie for best, so take the next of a random order, unscored. True if all lanes could."""
@@ -140,7 +147,7 @@ class Chooser(Compilable):
         for lane in range(first, last):
             arm = uint64(self.opening[acts, lane])
             if self.openable(arm, lane) and not explores(self.policy, t, self.noise(lane, acts)):
-                self.arms[lane] = arm
+                self.arms[0, lane] = arm
             else:
                 all_opened = False
         return all_opened
@@ -155,14 +162,12 @@ class Chooser(Compilable):
         """Put every forbidden arm below every allowed one."""
         if self.masked[0]:
             for arm in range(uint64(self.n_arms)):
-                if not self.allowed[lane, arm]:
-                    scores[arm] = -INF
-                elif scores[arm] < _LOWEST:
-                    scores[arm] = _LOWEST
+                score = _LOWEST if scores[arm] < _LOWEST else scores[arm]
+                scores[arm] = score if self.allowed[lane, arm] else -INF
 
     def rescore(self, arm: Int, lane: Int, acts: Int, t: Int) -> Real:
         """Score again, with full effort, an arm whose score was NaN."""
-        score = score_of(self.policy, arm, lane, t, self.noise(lane, acts), PATIENT)
+        score = self.score(arm, lane, t, self.noise(lane, acts), PATIENT)
         if score != score:
             self.broken[0] = True
             return ZERO
@@ -186,7 +191,10 @@ class OneByOne(Chooser):
             else:
                 self.fill(lane, acts, t, scores)
             self.restrict(lane, scores)
-            self.take_best(lane, scores, word(noise, _TIE))
+            for slot in range(self.slots):
+                if slot:
+                    scores[uint32(self.arms[slot - 1, lane])] = -INF
+                self.take_best(slot, lane, scores, self.tie_bits(noise, slot))
 
     def row(self, lane: Int) -> Int:
         return lane
@@ -194,7 +202,7 @@ class OneByOne(Chooser):
     def fill(self, lane: Int, acts: Int, t: Int, scores: Scores) -> None:
         noise, doubt = self.noise(lane, acts), False
         for arm in range(uint64(self.n_arms)):
-            scores[arm] = score = score_of(self.policy, arm, lane, t, noise, self.effort)
+            scores[arm] = score = self.score(arm, lane, t, noise, self.effort)
             doubt |= score != score
         if doubt:
             self.resolve(lane, acts, t, scores)
@@ -209,8 +217,8 @@ class OneByOne(Chooser):
         for arm in range(uint64(self.n_arms)):
             scores[arm] = ZERO
 
-    def take_best(self, lane: Int, scores: Scores, bits: Int) -> None:
-        argmax(scores, self.n_arms, bits, self.arms, lane)
+    def take_best(self, slot: Int, lane: Int, scores: Scores, bits: Int) -> None:
+        argmax(scores, self.n_arms, bits, self.arms[slot], lane)
 
 
 class Vectorised(Chooser):
@@ -239,7 +247,7 @@ class Vectorised(Chooser):
         for done in range(uint64(0), count, uint64(16)):
             for i in range(uint64(16)):
                 arm, lane = self.locate(self.doubts[done + i], first)
-                second[i] = score_of(self.policy, arm, lane, t, self.noise(lane, acts), CAREFUL)
+                second[i] = self.score(arm, lane, t, self.noise(lane, acts), CAREFUL)
                 sixteen_at_a_time()
             for i in range(min(uint64(16), count - done)):
                 arm, lane = self.locate(self.doubts[done + i], first)
@@ -264,8 +272,8 @@ class AlongArms(Vectorised, OneByOne):
     def locate(self, index: Int, first: Int) -> tuple[Int, Int]:
         return uint64(index), first
 
-    def take_best(self, lane: Int, scores: Scores, bits: Int) -> None:
-        self.arms[lane] = argmax_long(scores, self.n_arms, bits, self.scratch)
+    def take_best(self, slot: Int, lane: Int, scores: Scores, bits: Int) -> None:
+        self.arms[slot, lane] = argmax_long(scores, self.n_arms, bits, self.scratch)
 
 
 class AcrossLanes(Vectorised):
@@ -291,18 +299,24 @@ class AcrossLanes(Vectorised):
         for arm in range(uint64(self.n_arms)):
             for i in range(last - first):
                 noise = self.noise(first + i, acts)
-                score = score_of(self.policy, arm, first + i, t, noise, self.effort)
+                score = self.score(arm, first + i, t, noise, self.effort)
                 self.scores[arm, i] = ZERO if explores(self.policy, t, noise) else score
                 thirty_two_at_a_time()
         self.resolve(first, acts, t, self.flat)
         if self.masked[0]:
             for i in range(last - first):
                 self.restrict(first + i, self.scores[:, i])
-        for i in range(last - first):
-            self.bits[i] = word(self.noise(first + i, acts), _TIE)
-            thirty_two_at_a_time()
-        for i in range(uint64(0), last - first, uint64(WIDTH)):
-            arms, met_nan = argmax_down(self.scores, i, self.bits, self.scratch)
-            vector.store(self.arms, first + i, arms)
-            if met_nan:
-                self.broken[0] = True
+        for slot in range(self.slots):
+            for i in range(last - first):
+                self.bits[i] = self.tie_bits(self.noise(first + i, acts), slot)
+                thirty_two_at_a_time()
+            for i in range(uint64(0), last - first, uint64(WIDTH)):
+                arms, met_nan = argmax_down(self.scores, i, self.bits, self.scratch)
+                vector.store(self.arms[slot], first + i, arms)
+                if met_nan:
+                    self.broken[0] = True
+            if slot + 1 < self.slots:
+                for arm in range(uint64(self.n_arms)):
+                    for i in range(uint64(0), last - first, uint64(WIDTH)):
+                        chosen, scores = vector.load(self.arms[slot], first + i), vector.load(self.scores, (arm, i))
+                        vector.store(self.scores, (arm, i), vector.strike_out(scores, chosen, vector.splat(int32(arm))))

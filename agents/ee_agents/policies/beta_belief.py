@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ee_agents.engine.families import Beta
 from ee_agents.policy import Policy
 from ee_gym.arrays import Floats
 from ee_gym.kernels.bounds import beta_upper_quantile, kl_upper_bound
@@ -11,13 +12,14 @@ from ee_gym.kernels.maths import Int, Real
 from ee_gym.kernels.random import Noise, attempt_beta
 from ee_gym.state import Stateful
 
-BELIEF_METHODS = ("add", "clear", "scale_down", "draw", "faded_draw", "quantile", "evidence", "kl_bound")
+BELIEF_METHODS = ("add", "clear", "scale_down", "parameters", "faded", "draw", "quantile", "evidence", "kl_bound")
 
 
 class BetaBelief(Stateful):
     """Beta(`alpha` + wins, `beta` + losses), in which a reward of 0.3 is 0.3 of a win."""
 
     compiled_methods = BELIEF_METHODS
+    family = Beta
 
     def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float, beta: float) -> None:
         self.share_state(policy)
@@ -39,17 +41,21 @@ class BetaBelief(Stateful):
         self.a[arm, lane], self.b[arm, lane] = self.prior(arm, lane)
 
     def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
-        """Multiply the weight of all the arm's rewards, for `faded_draw`."""
+        """Multiply the weight of all the arm's rewards, for `faded`."""
         self.pulls[arm, lane] *= factor
         self.wins[arm, lane] *= factor
 
-    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
-        return attempt_beta(noise, self.a[arm, lane], self.b[arm, lane])
+    def parameters(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        """Those of the distribution that Thompson sampling draws from."""
+        return self.a[arm, lane], self.b[arm, lane]
 
-    def faded_draw(self, arm: Int, lane: Int, fade: Real, noise: Noise) -> Real:
-        """A draw with every reward's weight multiplied by `fade`."""
+    def faded(self, arm: Int, lane: Int, fade: Real) -> tuple[Real, Real]:
+        """The same, with every reward's weight multiplied by `fade`."""
         a, b = self._shapes(arm, lane, self.pulls[arm, lane] * fade, self.wins[arm, lane] * fade)
-        return attempt_beta(noise, float32(a), float32(b))
+        return float32(a), float32(b)
+
+    def draw(self, parameters: tuple[Real, Real], noise: Noise) -> Real:
+        return attempt_beta(noise, parameters[0], parameters[1])
 
     def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
         """The value that the arm's mean exceeds with probability `tail`."""

@@ -30,7 +30,7 @@ def radius(c: Real, t: Int, memory: Real) -> Real:
 class DiscountedThompson(Posterior, name="discounted-thompson"):
     """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
 
-    forgets = True
+    forgets = steady = True
     pulls_type = np.float64
     discount = Parameter(_discount, fixed=True)
 
@@ -43,7 +43,10 @@ class DiscountedThompson(Posterior, name="discounted-thompson"):
 
     @two_pass
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.belief.faded_draw(arm, lane, self.memory.fade[lane], noise)
+        return self.belief.draw(self.draw_parameters(arm, lane, t), noise)
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        return self.belief.faded(arm, lane, self.memory.fade[lane])
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.memory.learn(self.belief, arm, lane, reward)
@@ -52,7 +55,7 @@ class DiscountedThompson(Posterior, name="discounted-thompson"):
 class SlidingWindowThompson(Posterior, name="sliding-window-thompson"):
     """Thompson sampling on the last `window` rewards."""
 
-    forgets = True
+    forgets = steady = True
     window = Parameter(checks.integer, fixed=True)
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, window: int = 1000, **prior: Unpack[Prior]) -> None:
@@ -62,7 +65,10 @@ class SlidingWindowThompson(Posterior, name="sliding-window-thompson"):
 
     @two_pass
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.belief.draw(arm, lane, noise)
+        return self.belief.draw(self.draw_parameters(arm, lane, t), noise)
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        return self.belief.parameters(arm, lane)
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.memory.learn(self.belief, arm, lane, reward)

@@ -11,7 +11,6 @@ from ee_agents.policies.population import Population
 from ee_agents.policy import Policy
 from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int, Real
-from ee_gym.kernels.random import Noise, attempt_beta, normal
 
 FIRST_FIT = 16  # rewards
 ROUNDED_UP = 1 + 2.0**-20  # so that a shape times the sharpness is not below 1 in float32
@@ -49,8 +48,8 @@ class HierarchicalBeta(BetaBelief):
             self.population.retire(lane, self.pulls[arm, lane], self._average(arm, lane))
         self.clear_arm(arm, lane)
 
-    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
-        return attempt_beta(noise, self.a[arm, lane] * self.sharpness[lane], self.b[arm, lane] * self.sharpness[lane])
+    def parameters(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.a[arm, lane] * self.sharpness[lane], self.b[arm, lane] * self.sharpness[lane]
 
     def _average(self, arm: Int, lane: Int) -> Real:
         return self.wins[arm, lane] / max(self.pulls[arm, lane], 1)
@@ -84,8 +83,8 @@ class HierarchicalNormal(NormalBelief):
             self.population.retire(lane, self.pulls[arm, lane], self.average[arm, lane])
         self.clear_arm(arm, lane)
 
-    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
-        return self.mean[arm, lane] + self.sd[arm, lane] * self.narrowing[lane] * normal(noise)
+    def parameters(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.mean[arm, lane], self.sd[arm, lane] * self.narrowing[lane]
 
     def _fit_prior(self, lane: Int, middle: Real, between: Real, noise: Real) -> None:
         self.population.begin(lane)

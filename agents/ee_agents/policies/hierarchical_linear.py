@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ee_agents.engine.families import Normal
 from ee_agents.parameters import Parameter
 from ee_agents.policies.caution import Caution
 from ee_agents.policies.empirical_bayes import fit_normal
@@ -30,6 +31,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
     """
 
     contextual = True
+    draw_family = Normal
     scale = Parameter(checks.non_negative)
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, scale: float = 0.5) -> None:
@@ -46,8 +48,12 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         self.regressions.see(lane, features)
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        mean, sd = self.draw_parameters(arm, lane, t)
+        return mean + sd * normal(noise)
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
         mean, sd = self.predict(arm, lane)
-        return mean + self.scale * sd * normal(noise)
+        return mean, self.scale * sd
 
     def predict(self, arm: Int, lane: Int) -> tuple[Real, Real]:
         """The arm's expected reward, measured from `origin`, and the standard deviation of that."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ee_agents.engine.choosers import FEW_FEATURES
+from ee_agents.engine.families import Normal
 from ee_agents.parameters import Parameter, optional
 from ee_agents.policy import Policy
 from ee_gym import checks
@@ -119,6 +120,7 @@ class LinearThompson(Ridge, name="linear-thompson"):
     from the regressions' errors.
     """
 
+    draw_family = Normal
     scale = Parameter(optional(checks.non_negative))
 
     def __init__(
@@ -134,9 +136,13 @@ class LinearThompson(Ridge, name="linear-thompson"):
         self.learns_scale, self.told_scale = Constant(told is None), told or 0.0
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
+        mean, sd = self.draw_parameters(arm, lane, t)
+        return mean + sd * normal(noise)
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
         mean, width = self.predict(arm, lane)
         scale = math.sqrt(self.variance[lane]) if self.learns_scale else self.told_scale
-        return mean + scale * width * normal(noise)
+        return mean, scale * width
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.rewards[lane] += 1

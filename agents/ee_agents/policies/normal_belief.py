@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ee_agents.engine.families import Normal
 from ee_agents.policies.beta_belief import BELIEF_METHODS
 from ee_agents.policies.schedule import Schedule
 from ee_agents.policy import Policy
@@ -28,6 +29,7 @@ class NormalBelief(Stateful):
     """
 
     compiled_methods = BELIEF_METHODS
+    family = Normal
 
     def __init__(
         self, policy: Policy, pulls_type: DTypeLike, mean: float | None, sd: float | None, noise: float | None
@@ -78,12 +80,15 @@ class NormalBelief(Stateful):
         self.pulls[arm, lane] *= factor
         self.scatter[arm, lane] *= factor
 
-    def draw(self, arm: Int, lane: Int, noise: Noise) -> Real:
-        return self.mean[arm, lane] + self.sd[arm, lane] * normal(noise)
+    def parameters(self, arm: Int, lane: Int) -> tuple[Real, Real]:
+        return self.mean[arm, lane], self.sd[arm, lane]
 
-    def faded_draw(self, arm: Int, lane: Int, fade: Real, noise: Noise) -> Real:
+    def faded(self, arm: Int, lane: Int, fade: Real) -> tuple[Real, Real]:
         mean, sd, _ = self._posterior(arm, lane, fade)
-        return float32(mean) + float32(sd) * normal(noise)
+        return float32(mean), float32(sd)
+
+    def draw(self, parameters: tuple[Real, Real], noise: Noise) -> Real:
+        return parameters[0] + parameters[1] * normal(noise)
 
     def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
         return self.mean[arm, lane] + self.sd[arm, lane] * normal_upper_quantile(tail)

@@ -20,23 +20,28 @@ class Population(Stateful):
     def __init__(self, policy: Policy) -> None:
         self.share_state(policy)
         self.memory = RETIRED + self.n_arms
-        # The retired items come first, as a ring. `remembered` hides what an earlier episode left there.
+        # The retired items come first, as a ring once they fill it. `remembered` hides what else is there.
         shape = (self.memory + self.n_arms,)
         self.pulls = self.declare_state(shape, (LANE, ROW), np.float64, "population.pulls", restarts=False)
         self.averages = self.declare_state(shape, (LANE, ROW), np.float64, "population.averages", restarts=False)
         self.remembered = self.per_lane(np.int64, name="population.remembered")
+        self.oldest = self.per_lane(np.int64, name="population.oldest")
         self.retired = self.per_lane(np.int64, name="population.retired")  # tried or not
         self.size = self.per_lane(np.int64, name="population.size")
 
     def retire(self, lane: Int, pulls: Real, average: Real) -> None:
         self.retired[lane] += 1
         if pulls > 0:
-            place = self.remembered[lane] % self.memory
+            place = self.remembered[lane]
+            if place < self.memory:
+                self.remembered[lane] += 1
+            else:
+                place = self.oldest[lane]
+                self.oldest[lane] = (place + 1) % self.memory
             self.pulls[lane, place], self.averages[lane, place] = pulls, average
-            self.remembered[lane] += 1
 
     def begin(self, lane: Int) -> None:
-        self.size[lane] = min(self.remembered[lane], self.memory)
+        self.size[lane] = self.remembered[lane]
 
     def include(self, lane: Int, pulls: Real, average: Real) -> None:
         if pulls > 0:

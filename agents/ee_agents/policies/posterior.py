@@ -79,7 +79,7 @@ class Posterior(Policy):
             if (size := len(getattr(self, name))) != self.n_arms:
                 raise ValueError(f"{name} must be one number, or one for each of the {self.n_arms} arms, not {size}")
         self.belief = self._normal(bool(armwise)) if self.reward == "gaussian" else self._beta(bool(armwise))
-        self.pulls = self.belief.pulls
+        self.pulls, self.draw_family = self.belief.pulls, self.belief.family
 
     def _beta(self, armwise: bool) -> BetaBelief:
         if any(value is not None for value in (self.prior_mean, self.prior_sd, self.noise)):

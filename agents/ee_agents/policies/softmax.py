@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ee_agents.engine.families import Gumbel
 from ee_agents.parameters import Parameter
 from ee_agents.policies.averaging import Averaging
 from ee_agents.policy import Policy
 from ee_gym import checks
-from ee_gym.arrays import Floats, Mask
+from ee_gym.arrays import Mask
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import Int, Real, exp
@@ -16,16 +17,10 @@ from ee_gym.kernels.random import Noise, gumbel
 from ee_gym.state import ARM, LANE
 
 
-def softmax(logits: np.ndarray, allowed: Mask) -> Floats:
-    """The chance that each allowed arm has the highest logit + Gumbel noise, given logits shaped (arms, lanes)."""
-    logits = np.where(allowed, np.nan_to_num(logits.T), -np.inf).astype(np.float64)
-    weights = np.exp(logits - logits.max(1, keepdims=True))
-    return weights / weights.sum(1, keepdims=True)
-
-
 class Softmax(Averaging, name="softmax"):
     """Probability proportional to exp(mean / temperature), once every arm has been tried."""
 
+    draw_family = Gumbel
     temperature = Parameter(checks.positive)
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, temperature: float = 0.1) -> None:
@@ -33,24 +28,26 @@ class Softmax(Averaging, name="softmax"):
         self.temperature = temperature
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.mean[arm, lane] * float32(1 / self.temperature) + gumbel(noise)
+        return self.draw_parameters(arm, lane, t)[0] + gumbel(noise)
 
-    def chances_of_best(self, allowed: Mask) -> Floats:
-        return softmax(self.mean * float32(1 / self.temperature), allowed)
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        return self.mean[arm, lane] * float32(1 / self.temperature), 1.0
 
 
 class Preferences(Policy):
     """Logits that are learned directly. A new arm starts level with the highest."""
+
+    draw_family = Gumbel
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
         self.preference, self.top = self.per_arm(name="logits.values"), self.per_lane(name="logits.top")
 
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return float32(self.preference[arm, lane] - self.top[lane]) + gumbel(noise)
+        return self.draw_parameters(arm, lane, t)[0] + gumbel(noise)
 
-    def chances_of_best(self, allowed: Mask) -> Floats:
-        return softmax(self.preference, allowed)
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        return float32(self.preference[arm, lane] - self.top[lane]), 1.0
 
     def forget(self, arm: Int, lane: Int) -> None:
         self.preference[arm, lane] = self.top[lane]

@@ -11,9 +11,14 @@ from ee_gym.kernels.random import Noise
 class ThompsonSampling(Posterior, name="thompson"):
     """The highest draw from each arm's posterior."""
 
+    steady = True
+
     @two_pass
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
-        return self.belief.draw(arm, lane, noise)
+        return self.belief.draw(self.draw_parameters(arm, lane, t), noise)
+
+    def draw_parameters(self, arm: Int, lane: Int, t: Int) -> tuple[Real, Real]:
+        return self.belief.parameters(arm, lane)
 
 
 class HierarchicalThompson(ThompsonSampling, name="hierarchical-thompson"):

@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from ee_gym import checks
 from ee_gym.describing import TaskLike, task_of
-from ee_gym.task import Task
+from ee_gym.task import Task, Unsuitable
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -30,6 +30,8 @@ class Layout(NamedTuple):
             from ee_gym.sb3 import task_of_vec_env
 
             task = task_of_vec_env(env)
+        if task.slots:
+            raise Unsuitable("ppo, a2c and dqn choose one arm at a time. Give slates to Stable-Baselines3 directly")
         prefix = "features+" if task.n_features and task.observation != "other" else ""
         if task.observation is None:
             return cls(prefix + "none", task.n_arms, task.n_features)

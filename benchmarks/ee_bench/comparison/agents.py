@@ -114,6 +114,11 @@ def _alike(one: Policy, batch: Policy) -> bool:
 
 
 def _require_fit(label: str, own: Task, real: Task) -> None:
+    if own.slots != real.slots:
+        raise ValueError(
+            f"the agent {label!r} was built for slots={own.slots}, and the environment has slots={real.slots}: "
+            "build it from `env`"
+        )
     if own.n_arms != real.n_arms or own.n_features > real.n_features or own.copies:
         sizes = "{0.n_arms} arms and {0.n_features} features"
         batch = " in a batch" if own.copies else ""

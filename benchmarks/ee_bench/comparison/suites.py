@@ -12,6 +12,7 @@ from ee_bench.report.record import Record
 from ee_gym import checks
 from ee_gym.bandits.env import BanditEnv
 from ee_gym.bandits.problem import Problem, ProblemLike, make_problem, options_of, problem_class
+from ee_gym.bandits.slate_env import SlateEnv
 from ee_gym.describing import Env
 from ee_gym.retrieval.dataset import Dataset
 from ee_gym.retrieval.env import NegativeSamplingEnv
@@ -41,6 +42,10 @@ _BANDITS: dict[str, tuple[tuple[str, ...], int]] = {
             *("thompson", "thompson:alpha=2,beta=98", "hierarchical-thompson"),
         ),
         64,
+    ),
+    "ee_gym.bandits.slates.Slates": (
+        ("random", "greedy", "epsilon-greedy", "ucb", "kl-ucb", "thompson", "hierarchical-thompson"),
+        1000,
     ),
     "ee_gym.bandits.contextual.Contextual": (
         ("random", "epsilon-greedy", "thompson", "ucb", "linucb", "linear-thompson", "hierarchical-linear"),
@@ -170,7 +175,7 @@ def suite_of(spec: EnvSpec) -> Suite:
     creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
     if creator is None:
         raise ValueError(f"{spec.id} has no entry point for a single environment")
-    if creator is BanditEnv:
+    if creator in (BanditEnv, SlateEnv):
         return BanditSuite(creator, spec.kwargs)
     if isinstance(creator, type) and issubclass(creator, NegativeSamplingEnv):
         return RetrievalSuite(creator, spec.kwargs)

@@ -12,7 +12,7 @@ from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
 from ee_bench.comparison.runners.fused import Fused
 from ee_bench.comparison.runners.runner import Report, Runner, Seeds
-from ee_bench.comparison.runners.step import REGRET, FusedStep
+from ee_bench.comparison.runners.step import REGRET, FusedStep, make_step
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
 from ee_gym.compiler import device
@@ -66,7 +66,8 @@ class Cuda(Runner):
                 "device='cuda' found no usable GPU. It needs an NVIDIA card, its driver and, "
                 "in ee-gym's folder, pip install '.[cuda]'"
             )
-        self._entries = agent.entries + task.n_arms * (4 + task.n_features) + self.update_every * (2 + agent.n_features)
+        pending = 2 * (task.slots or 1) + agent.n_features
+        self._entries = agent.entries + task.n_arms * (4 + task.n_features) + self.update_every * pending
 
     def block_size(self) -> int:
         return max(_THREADS, _BLOCK_ENTRIES // self._entries)
@@ -77,7 +78,7 @@ class Cuda(Runner):
             Fused(self.experiment, self.agent, 1, self.update_every).prepare()
 
     def build(self, lanes: int) -> FusedStep:
-        return FusedStep(self, lanes, partial(OneByOne, order="F"))
+        return make_step(self, lanes, partial(OneByOne, order="F"))
 
     def play(self, seeds: Seeds, report: Report) -> Tally:
         count, horizon = len(seeds), self.experiment.horizon

@@ -10,7 +10,7 @@ from ee_agents.engine.choosers import make_chooser, tile_size
 from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
 from ee_bench.comparison.runners.runner import Report, Runner, Seeds
-from ee_bench.comparison.runners.step import REGRET, REWARD, FusedStep
+from ee_bench.comparison.runners.step import REGRET, REWARD, make_step
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
 from ee_gym.compiler.argument_types import INT, REAL_CUBE, REALS, SEEDS
@@ -30,7 +30,7 @@ class Tile(Compilable):
     """Lanes that play one run after another."""
 
     def __init__(self, runner: Runner, lanes: int) -> None:
-        self.runs = FusedStep(runner, lanes, make_chooser)
+        self.runs = make_step(runner, lanes, make_chooser)
         self.start = Snapshot(self.runs.restarting())
         self.measure = REGRET if runner.experiment.task.has_regret else REWARD
 
