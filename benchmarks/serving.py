@@ -99,10 +99,8 @@ def slates(agent: str, runs: int) -> None:
         taken = seconds(lambda: compare(env, [agent], runs=runs, threads=1, **options))  # type: ignore[arg-type]
         return f"{runs * 2000 / taken / 1e6:.0f}M"
 
-    both = " and ".join(speed("SlateBandit-v0", click_model=model) for model in ("cascade", "position"))
-    print(
-        f"| `{agent}` in `compare`, 3 slots: cascade and position | {both} steps/s | {speed('Bandit-v0')} for one arm |"
-    )
+    both = ", ".join(speed("SlateBandit-v0", click_model=model) for model in ("cascade", "position"))
+    print(f"| `{agent}` in `compare`, 3 slots: cascade, position | {both} steps/s | {speed('Bandit-v0')} for 1 |")
 
 
 def main() -> None:

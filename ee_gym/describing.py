@@ -58,7 +58,7 @@ def task_of(env: TaskLike) -> Task:
     return _described(env)
 
 
-def has_slates(env: AnyEnv) -> bool:
+def has_slates(env: object) -> bool:
     """Whether an action is a slate, whose rewards are in info["clicks"]."""
     return isinstance(_spaces(env)[1], MultiDiscrete) and _described(env).slots is not None
 

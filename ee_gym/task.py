@@ -102,7 +102,7 @@ def _falling(attention: ArrayLike, slots: int) -> tuple[float, ...]:
     if len(values) != slots:
         raise ValueError(f"attention must have a value for each of the {slots} slots, not {len(values)}")
     if not values.all() or (np.diff(values) > 0).any():
-        raise ValueError(f"attention must be above zero and never rise, so list the slots best first: not {attention}")
+        raise ValueError(f"attention must be above zero and never rise, so list the slots best first: not {values}")
     return tuple(values.tolist())
 
 

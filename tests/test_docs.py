@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from ee_gym.logs import read_impressions
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -41,3 +43,9 @@ def test_the_researchers_job(python, tmp_path):
 
 def test_the_product_engineers_job(python):
     assert int(re.search(r"now gets (\d+)%", example(python, "new_items.py"))[1]) > 90
+
+
+def test_the_carousel(python, tmp_path):
+    assert float(re.search(r"earns ([\d.]+) times", example(python, "carousel.py"))[1]) > 1.3
+    log = read_impressions(tmp_path / "carousel.csv", features=["device"])
+    assert len(log.items) == 29 * 500 * 3 and log.propensity is not None and log.position is not None

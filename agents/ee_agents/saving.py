@@ -83,6 +83,6 @@ def carried_over(agent: A, task: Task, seed: int | None = None) -> A:
         successor._after_change()
     for name, values in successor.state().items():
         if name in saved.arrays:
-            values[(*map(slice, saved.arrays[name].shape), ...)] = saved.arrays[name]
+            values[tuple(slice(size) for size in saved.arrays[name].shape)] = saved.arrays[name]
     successor._clock.resume(seed)
     return successor

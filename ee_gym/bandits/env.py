@@ -45,7 +45,7 @@ class BanditEnv(Pinning, SeededEnv):
     """
 
     metadata = rendering.METADATA
-    episodes_class = Episodes
+    episodes_class: type[Episodes] = Episodes
 
     def __init__(
         self, problem: ProblemLike, observation: str | None = None, render_mode: str | None = None, **options: object

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
@@ -34,7 +34,15 @@ class Problem(FixedOptions, Stateful):
     `reward` is "bernoulli" for rewards within [0, 1], "gaussian", or "real" for any that a `payout` of your own gives.
     """
 
-    compiled_methods = ("start", "advance", "expected", "payout", "replaced", "find_top", "has_turnover")
+    compiled_methods: ClassVar[tuple[str, ...]] = (
+        "start",
+        "advance",
+        "expected",
+        "payout",
+        "replaced",
+        "find_top",
+        "has_turnover",
+    )
     default_observation = "stats"
     notes: tuple[str, ...] = ()
     has_regret = True

@@ -10,6 +10,7 @@ from ee_gym import checks
 from ee_gym.arrays import Floats, Ints, Mask
 from ee_gym.bandits.env import BanditEnv
 from ee_gym.bandits.episodes import Episodes
+from ee_gym.bandits.problem import Problem
 from ee_gym.bandits.slates import Slates
 from ee_gym.bandits.vector import BanditVectorEnv
 from ee_gym.compiler.argument_types import FLAG_TABLE, FLAGS, INT_TABLE, INTS, REALS
@@ -31,7 +32,7 @@ class SlateEpisodes(Episodes):
 
     compiled_methods = ("begin", "step_slate", "are_arms")
 
-    def __init__(self, problem: Slates, lanes: int, observation: str | None) -> None:
+    def __init__(self, problem: Problem, lanes: int, observation: str | None) -> None:
         super().__init__(problem, lanes, observation)
         self.has_last = self.task.observation == "last"
 

@@ -52,7 +52,7 @@ class BanditVectorEnv(Pinning, LaneVectorEnv):
     """`num_envs` copies of `BanditEnv`. Under the same seed, each gives exactly what the single environment does."""
 
     metadata = rendering.METADATA
-    episodes_class = Episodes
+    episodes_class: type[Episodes] = Episodes
 
     def __init__(
         self,

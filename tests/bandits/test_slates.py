@@ -80,7 +80,7 @@ def test_single_vector_and_fused_runs_agree(agent, options, every, runs):
     np.testing.assert_array_equal([step.action for step in alone], [step.action[1] for step in batch])
     assert all(len(set(slate)) == 3 for step in batch for slate in step.action)
     fused = compare("SlateBandit-v0", [agent], runs=runs, update_every=every, **options)
-    np.testing.assert_allclose(fused.final[agent], sum(step.info["regret"] for step in batch), rtol=1e-12)
+    np.testing.assert_allclose(fused.regret[agent], sum(step.info["regret"] for step in batch), rtol=1e-12)
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
@@ -106,7 +106,7 @@ def test_what_a_policy_learns():
 def test_the_cascading_bandits_of_kveton_and_others(agent, regret, error):
     """Their setting, against an independent simulation of it."""
     means = [0.2] * 2 + [0.05] * 14
-    finals = compare("SlateBandit-v0", [agent], runs=32, horizon=100_000, slots=2, means=means).final[agent]
+    finals = compare("SlateBandit-v0", [agent], runs=32, horizon=100_000, slots=2, means=means).regret[agent]
     assert abs(finals.mean() - regret) < 3 * np.hypot(error, finals.std() / np.sqrt(32))
 
 
@@ -119,7 +119,7 @@ def test_position_based_play_matches_plain_numpy():
         looks[lanes, slates] += attention
         clicks[lanes, slates] += rng.random((runs, 3)) < means[slates] * attention
         regret += (np.sort(means)[:1:-1] - means[slates]) @ attention
-    ours = compare("SlateBandit-v0", ["thompson"], runs=runs, horizon=500, means=MEANS, **POSITION).final["thompson"]
+    ours = compare("SlateBandit-v0", ["thompson"], runs=runs, horizon=500, means=MEANS, **POSITION).regret["thompson"]
     assert abs(ours.mean() - regret.mean()) < 4 * np.sqrt((ours.var() + regret.var()) / runs)
 
 

@@ -1,9 +1,8 @@
 """`Catalog`: an agent for a service, whose items have ids, and come and go."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,24 +10,21 @@ from numpy.typing import ArrayLike
 
 from ee_agents import saving
 from ee_agents.agent import AGENTS, Agent
-from ee_agents.catalog import contexts
+from ee_agents.catalog import contexts, history
 from ee_agents.catalog.attention import Attention, Learnt
+from ee_agents.catalog.building import PolicyLike, builder, contexts_for
 from ee_agents.catalog.choice import Choice
 from ee_agents.catalog.contexts import Context, Contexts
 from ee_agents.catalog.files import SavedCatalog
 from ee_agents.catalog.forks import fork_safe_lock
 from ee_agents.catalog.items import REMOVED, Id, Ids, Items, checked
 from ee_agents.catalog.players import is_compiled, make_player
-from ee_agents.policy import Policy
-from ee_agents.specs import parse_spec
 from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Ints, Mask
 from ee_gym.logs.header import Columns, Features
 from ee_gym.logs.impressions import read_impressions
-from ee_gym.logs.parts import check_size
 from ee_gym.task import Task
 
-PolicyLike = str | type[Agent] | partial[Agent] | Agent
 _NO_FEATURES = np.zeros((1, 0))
 
 
@@ -58,17 +54,15 @@ class Catalog:
         attention: ArrayLike | None = None,
     ) -> None:
         ids, slots = list(checked(items).values()), checks.integer("slots", slots, 1, checks.MAX_SLOTS)
-        kind, build = _builder(policy)
+        kind, build = builder(policy)
         known = policy.task if isinstance(policy, Agent) else Task(1)
         if known.copies:
             raise ValueError(f"a catalog takes an agent for one environment, and this is a batch of {known.copies}")
         if reward is not None:
             checks.choice("reward", reward, ("bernoulli", "real"))
         if slots > 1 and not is_compiled(kind):
-            raise ValueError(
-                f"only a Policy that keeps to its rules can fill {slots} slots, and {kind.name} is not one"
-            )
-        self._contexts = _contexts_for(kind, features, known)
+            raise ValueError(f"only a compiled Policy can fill {slots} slots, and {kind.name} is not one")
+        self._contexts = contexts_for(kind, features, known)
         n_arms = max(len(ids), slots, known.n_arms)
         page = Task(n_arms, slots=slots, click_model="position", attention=attention)
         task = replace(
@@ -171,7 +165,7 @@ class Catalog:
             if not self.contextual:
                 return self._chances(_NO_FEATURES, mask)[:, live]
             table = self._contexts_of(context).table(context)
-            chances = checks.zeros((table.shape[0], self.slots, np.count_nonzero(live)))
+            chances = checks.zeros((table.shape[0], self.slots, int(live.sum())))
             for rows, features in contexts.blocks(table):
                 chances[rows] = self._player.chances(features, mask)[..., live]
         return chances[0] if contexts.is_one(context) else chances
@@ -266,23 +260,17 @@ class Catalog:
 
         The policy is "hierarchical-linear" if `features` names some columns, and otherwise "hierarchical-thompson".
         """
-        roles = ("clicked", "reward", "shown", "position", "weight")
-        rows = read_impressions(log, columns, features=features, encoding=encoding, roles=roles)
+        rows = read_impressions(log, columns, features=features, encoding=encoding, roles=history.ROLES)
         policy = policy or ("hierarchical-linear" if rows.features else "hierarchical-thompson")
         reward = "bernoulli" if 0 <= rows.reward.min() <= rows.reward.max() <= 1 else "real"
         options: dict[str, Any] = {"features": rows.features or None, "reward": reward, "attention": attention}
         shop = cls(rows.item_ids, policy, slots, seed, **options)
         if shop.contextual and not rows.features:
             raise ValueError(f"this policy needs features=, the names of some of the log's columns {rows.ignored}")
-        order, positions = _by_weight(rows.weight), None
-        if rows.position is not None:
-            positions = rows.position[order] - min(rows.position.min(), 1)  # a log may count from 1
-            name = "the log's positions, which columns='position=' would ignore,"
-            width = checks.integer(name, int(positions.max()) + 1, 1, checks.MAX_SLOTS)
-            if attention is None and width > slots:
-                shop._attention = Learnt(len(shop._items.ids), width)
-        context = {name: cells[order] for name, cells in rows.features.items()}
-        shop.learn(np.array(rows.item_ids, str)[rows.items[order]], rows.reward[order], positions, context)
+        items, rewards, positions, context = history.rows_to_learn(rows)
+        if positions is not None and attention is None and positions.max() >= slots:
+            shop._attention = Learnt(len(shop._items.ids), positions.max() + 1)
+        shop.learn(items, rewards, positions, context)
         return shop
 
     # Files and copies
@@ -305,9 +293,7 @@ class Catalog:
         """`seed` starts another random stream. `policy` is the agent's class, if it is your own and has no name."""
         saved, shop = SavedCatalog.read(path), cls.__new__(cls)
         if policy is None and saved.agent.name not in AGENTS:
-            raise ValueError(
-                f"{path} holds the agent {saved.agent.name!r}, which is not registered: pass it as policy="
-            )
+            raise ValueError(f"{path} holds the unregistered agent {saved.agent.name!r}: pass its class as policy=")
         agent = saving.rebuild(policy or AGENTS[saved.agent.name], saved.agent, str(path))
         agent._clock.resume(seed)
         shop._player, shop._items = make_player(agent), Items(saved.ids, saved.free, saved.removed)
@@ -325,30 +311,6 @@ class Catalog:
         self._start()
 
 
-def _builder(policy: PolicyLike) -> tuple[type[Agent], Callable[[Task, int | None], Agent]]:
-    """The agent's class, and a function of the task and the seed that builds it."""
-    if isinstance(policy, Agent):
-        return type(policy), partial(saving.carried_over, policy)
-    if isinstance(policy, str):
-        kind, options = parse_spec(policy)
-        return kind, partial(kind, **options)
-    given = policy.func if isinstance(policy, partial) else policy
-    if not (isinstance(given, type) and issubclass(given, Agent)):
-        raise ValueError(f"policy must be an agent's name, an Agent, its class or a partial of that, not {policy!r}")
-    return given, policy
-
-
-def _contexts_for(kind: type[Agent], features: object, known: Task) -> Contexts | None:
-    """None if the first context is to settle them. `known` is the task of an agent that has already learnt."""
-    if issubclass(kind, Policy) and not kind.contextual:
-        return Contexts(0)
-    if known.n_features:
-        return contexts.from_json(known.details.get("encoder", known.n_features))
-    if features is not None:
-        return contexts.fitted(features)
-    return None if issubclass(kind, Policy) else Contexts(0)
-
-
 def _copied(context: Context) -> Mapping[str, object] | list[float] | None:
     if context is None:
         return None
@@ -360,12 +322,3 @@ def _rewards(rewards: ArrayLike, rows: int) -> Floats:
     if given.shape != (rows,) or given.dtype.kind not in "biuf":
         raise ValueError(f"rewards must be a number for each of the {rows:,} items, not {given.dtype} {given.shape}")
     return np.ascontiguousarray(given, np.float64)
-
-
-def _by_weight(weights: Floats | None) -> Ints | slice:
-    """Each row as many times as its weight, shuffled. Fractions are carried over to the next row."""
-    if weights is None:
-        return slice(None)
-    check_size("the log, with each row counted by its weight,", int(weights.sum()))
-    copies = np.diff(np.round(np.cumsum(weights)), prepend=0).astype(np.int64)
-    return np.random.default_rng(0).permutation(np.arange(len(weights)).repeat(copies))

@@ -170,7 +170,8 @@ def _columns(contexts: Context, names: tuple[str, ...]) -> dict[str, Feature]:
         contexts = dict(zip(names, rows.T, strict=True))
     elif isinstance(contexts, list | tuple):
         contexts = {name: [row.get(name) for row in contexts] for name in {key: 0 for row in contexts for key in row}}
-    return {str(name): _feature(contexts[name]) for name in getattr(contexts, "columns", contexts)}
+    given = contexts if isinstance(contexts, Mapping) else contexts.columns
+    return {str(name): _feature(contexts[name]) for name in given}
 
 
 def _feature(values: Any) -> Feature:

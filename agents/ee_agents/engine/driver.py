@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ee_agents.engine.choosers import make_chooser
+from ee_agents.engine.feedback import ByPosition
 from ee_agents.engine.prober import Prober
 from ee_gym import checks
 from ee_gym.arrays import Floats, Ints, Mask, Rewards
@@ -260,11 +261,14 @@ def _update_rows(
     """For one lane, from impressions that have been checked. Each one in the first of the `slots` counts as a step."""
     driver = local(pointer)
     chooser, lane, steps = driver.chooser, uint64(0), 0
+    feedback: ByPosition = chooser.feedback  # type: ignore[assignment]
+    chooser.policy.expect_rewards(lane, len(arms))
     for row in range(len(arms)):
-        if chooser.feedback.completes_look(uint64(arms[row]), lane, rewards[row], attention[slots[row]]):
+        if feedback.completes_look(uint64(arms[row]), lane, rewards[row], attention[slots[row]]):
             chooser.policy.see(lane, features[row])
             chooser.policy.learn(uint64(arms[row]), lane, rewards[row])
         steps += slots[row] == 0
+    chooser.policy.expect_rewards(lane, 0)
     driver.count_update(lane, steps)
 
 

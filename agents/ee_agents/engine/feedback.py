@@ -1,6 +1,6 @@
 """Which of a slate's rewards reach a policy's `learn`, which knows nothing of slates."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def make_feedback(policy: "Policy") -> "Feedback":
 class Feedback(Stateful):
     """For one arm at a time. The rules have no branches, as a click is as hard to predict for a processor."""
 
-    compiled_methods = ("forget", "teaches")
+    compiled_methods: ClassVar[tuple[str, ...]] = ("forget", "teaches")
 
     def __init__(self, policy: "Policy") -> None:
         self.share_state(policy)
@@ -57,6 +57,8 @@ class ByPosition(Feedback):
     That is the estimate of Komiyama, Honda and Nakagawa (2015). A policy counts whole pulls, so it is given every
     click at once, and a miss each time the arm's looks pass its pulls by one.
     """
+
+    compiled_methods = (*Feedback.compiled_methods, "completes_look")
 
     def __init__(self, policy: "Policy") -> None:
         super().__init__(policy)

@@ -38,7 +38,7 @@ class Prober(OneByOne):
         self.rank = self._describe_draws if family else self._sample_scores if policy.randomised else self._rank_scores
         self.samples = max(FEWEST_SAMPLES, min(SAMPLES_AN_ARM * self.n_arms, MOST_DRAWS // self.n_arms))
         self.wins = checks.zeros((self.slots, self.n_arms))
-        self._integral = family and integral_for(family, self.n_arms, self.slots)
+        self._integral = integral_for(family, self.n_arms, self.slots) if family else None
         self._scratch = policy._declared.variables if is_users(type(policy)) else []  # a user's score may write
         self._probe = Pinned(self).bind(_probe, REAL_TABLE, FLAG_TABLE, REAL_CUBE, REALS, INTS, REAL_CUBE)
 

@@ -70,7 +70,13 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         if self.schedule.count(lane, reward):
             cost = self.n_arms * fits.size / 8  # of a fit, in steps
             self.schedule.wait(lane, max(rewards / 5, min(rewards, cost)))
+            fits.catch_up(lane)
             self._refit(lane)
+
+    def expect_rewards(self, lane: Int, count: Int) -> None:
+        """For many, it is cheaper to find the posteriors anew than to follow each."""
+        self.regressions.catch_up(lane)
+        self.regressions.lags[lane] = count > self.n_arms * self.regressions.size
 
     def forget(self, arm: Int, lane: Int) -> None:
         if self.total[lane] > 0:  # or there is nothing yet to learn from it

@@ -20,7 +20,7 @@ class Regressions(Stateful):
 
     compiled_methods = (
         "see", "predict", "add", "clear", "admit", "rebuild", "pulls", "average", "scatter", "residual", "level",
-        "trust", "information",
+        "trust", "information", "catch_up",
     )  # fmt: skip
 
     def __init__(self, policy: Policy) -> None:
@@ -44,6 +44,7 @@ class Regressions(Stateful):
         self.x, self.projected, self.spare, self.precision = scratch(), scratch(), scratch(), scratch()
         self.places = scratch(np.int64)  # starts with those where x is not zero
         self.filled = self.declare_state((), (LANE,), np.int64, restarts=False, saved=False)  # how many those are
+        self.lags = self.declare_state((), (LANE,), bool, saved=False)  # while set, only the sums follow rewards
         self.everywhere = np.arange(size)
 
     def see(self, lane: Int, features: NDArray[np.floating]) -> None:
@@ -66,7 +67,7 @@ class Regressions(Stateful):
             add_scaled(self.products[lane, arm], diagonal(i, size), x[i], x, i, size - i)
             self.moments[lane, arm, i] += reward * x[i]
         self.squares[arm, lane] += reward * reward
-        if self.noise[arm, lane] > 0:
+        if self.noise[arm, lane] > 0 and not self.lags[lane]:
             mean, _ = self.predict(arm, lane)
             observe(self.factors[lane, arm], self.projected[lane], self.noise[arm, lane], self.spare[lane])
             add_scaled(self.weights[lane, arm], 0, reward - mean, self.spare[lane], 0, size)
@@ -108,6 +109,12 @@ class Regressions(Stateful):
         invert(matrix, self.precision[lane], self.projected[lane])
         variance_of(matrix, self.everywhere, target, self.projected[lane])
         multiply(matrix, self.projected[lane], self.weights[lane, arm])
+
+    def catch_up(self, lane: Int) -> None:
+        if self.lags[lane]:
+            for arm in range(uint64(self.n_arms)):
+                if self.noise[arm, lane] > 0 and self.pulls(arm, lane):
+                    self.rebuild(arm, lane, self.noise[arm, lane])
 
     # What an arm's rewards say of the prior and the noise
 
