@@ -4,9 +4,11 @@ import copy
 import multiprocessing
 import os
 import pickle
+import runpy
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -294,3 +296,9 @@ def test_distinct_values(size, dtype):
     firsts, codes = distinct(values)
     np.testing.assert_array_equal(values[firsts][codes], values)
     assert len(firsts) == len(np.unique(values))
+
+
+def test_the_benchmark_runs(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["serving.py", "--rows=500", "--many=40", "--slates"])
+    runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "serving.py"), run_name="__main__")
+    assert capsys.readouterr().out.count("`learn`, 500 rows") == 4

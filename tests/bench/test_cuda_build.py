@@ -31,6 +31,8 @@ class Neighbourly(Averaging):
         ("ColdStartBandit-v0", "hierarchical-thompson", {}),
         ("Bandit-v0", "hierarchical-thompson", {"reward": "gaussian"}),
         ("ContextualBandit-v0", "hierarchical-linear", {}),
+        ("SlateBandit-v0", "ucb", {"turnover": 0.1}),
+        ("SlateBandit-v0", "thompson", {"click_model": "position"}),
     ],
 )
 def test_cuda_compiles(env, agent, options, monkeypatch):

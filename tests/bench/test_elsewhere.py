@@ -129,6 +129,8 @@ GPU_JOBS = """[
     dict(env="DriftingBandit-v0", agents=["sliding-window-ucb:window=5"], n_arms=3, period=5),
     dict(env="ColdStartBandit-v0", agents=["thompson"], n_arms=3, turnover=0.2, prior=(4, 4), update_every=3),
     dict(env="ContextualBandit-v0", agents=["linucb"], n_arms=3, n_features=3),
+    dict(env="SlateBandit-v0", agents=["ucb"], n_arms=4, slots=2, turnover=0.2, update_every=2),
+    dict(env="SlateBandit-v0", agents=["thompson"], n_arms=3, slots=2, click_model="position"),
 ]"""
 AGREE = f"""
 import numpy as np

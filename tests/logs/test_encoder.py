@@ -106,3 +106,15 @@ def test_any_table_is_encoded_alike_after_saving_and_row_by_row(old, new, words)
     assert matrix.shape == (len(new), encoder.width) and (np.abs(matrix) <= 4).all()
     rebuilt = Encoder.from_json(json.loads(json.dumps(encoder.to_json(), allow_nan=False)))
     np.testing.assert_array_equal(np.vstack([rebuilt.transform(table([row])).toarray() for row in new]), matrix)
+
+
+@given(
+    st.none() | st.floats(-1e6, 1e6) | st.integers(-9, 99) | st.just("3"),
+    st.sampled_from(["Oslo", "Lima", None, 1.5]),
+    st.booleans(),
+)
+def test_one_row_is_encoded_as_in_a_table(age, city, words):
+    sample = {"age": np.array([*range(29), np.nan]), "city": np.array(["Oslo", "1.5", None] * 10, object)}
+    encoder, row = Encoder.fit(sample, words), {"city": city, "age": age}
+    table = encoder.transform({name: np.array([value], object) for name, value in row.items()})
+    np.testing.assert_allclose(encoder.row(row), table.toarray(), rtol=1e-6, atol=1e-30)
