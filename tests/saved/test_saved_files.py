@@ -41,7 +41,8 @@ def test_an_agent_goes_on_learning_as_it_did_and_saves_again(path, saved, tmp_pa
     kind.load(path).save(tmp_path / "again")
     for agent in (kind.load(path), kind.load(tmp_path / "again")):
         obs = np.broadcast_to(np.float32(saved["obs"]), (*agent.task.shape, len(saved["obs"])))
-        np.testing.assert_allclose(agent.probabilities(obs), saved["probabilities"], atol=1e-3)
+        was_sampled = path.parent.name < "3" and "thompson" in agent.name  # 10,000 times: 4 standard errors
+        np.testing.assert_allclose(agent.probabilities(obs), saved["probabilities"], atol=0.02 if was_sampled else 1e-3)
         if path.stem == "informed-auto":  # it keeps its beliefs, and from here on goes by evidence alone
             continue
         for t, action in enumerate(saved["actions"]):
