@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ee_agents.agent import Action, Agent
-from ee_agents.engine.choosers import tile_size
+from ee_agents.engine.choosers import SHORT, AcrossLanes, AlongArms, Chooser, OneByOne, tile_size
 from ee_agents.engine.driver import BUSY, Driver
-from ee_agents.engine.families import Family
+from ee_agents.engine.families import Beta, Family
 from ee_agents.engine.feedback import make_feedback
+from ee_agents.engine.sieve import FEWEST_ARMS, Sieve
 from ee_agents.lock import HAS_GIL
 from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Mask, Rewards
-from ee_gym.compiler.fingerprint import reads
+from ee_gym.compiler.fingerprint import is_users, reads
 from ee_gym.compiler.structs import Constant, pinned
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.maths import Int, Real
@@ -48,6 +49,7 @@ class Policy(Agent):
     )
     randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
     draw_family: type[Family] | None = None  # that of `score`, if it is one draw: see `draw_parameters`
+    learns_armwise: ClassVar[bool] = False  # True if `learn` seldom changes the draws of more than an arm or two
     steady: ClassVar[bool] = False  # True if nothing but `learn` and `forget` changes its chances
     contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
     counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`
@@ -60,7 +62,8 @@ class Policy(Agent):
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__(name)
         code = cls.score.__code__
-        cls.randomised |= any(reads(code, noise) for noise in code.co_varnames[4 : code.co_argcount])
+        if is_users(cls.score):  # which may inherit a promise that it does not keep
+            cls.randomised |= any(reads(code, noise) for noise in code.co_varnames[4 : code.co_argcount])
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
@@ -117,6 +120,15 @@ class Policy(Agent):
         return 0.0, 0.0
 
     # For `__init__`, and for plain Python
+
+    def make_chooser(self) -> Chooser:
+        """The loops that suit its size, on a CPU."""
+        if self.tile > 1:
+            return AcrossLanes(self)
+        sieves = self.learns_armwise and self.draws_from() is Beta and not is_users(type(self))
+        if sieves and self.n_arms >= FEWEST_ARMS:
+            return Sieve(self)
+        return AlongArms(self) if self.n_arms > SHORT else OneByOne(self)
 
     def draws_from(self) -> type[Family] | None:
         """`draw_family`, unless a subclass has changed `score` and not `draw_parameters`."""

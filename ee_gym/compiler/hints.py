@@ -29,6 +29,10 @@ def unrolled_if(constant: int) -> None:
     """Given a true `Constant`, write out every pass of the loop, so that a loop around it can be vectorised."""
 
 
+def unrolled() -> None:
+    """The same for a loop whose length is a literal."""
+
+
 def _declare(hint: Callable[..., None], *settings: tuple[str] | tuple[str, ir.Constant]) -> None:
     conditional = hint.__code__.co_argcount
     type_callable(hint)(lambda context: (lambda constant: types.none) if conditional else (lambda: types.none))
@@ -57,3 +61,4 @@ _declare(sixteen_at_a_time, _NOT_UNROLLED, ("interleave.count", _NUMBER(16 // _F
 _declare(thirty_two_at_a_time, _NOT_UNROLLED, ("interleave.count", _NUMBER(32 // _FLOATS_IN_A_REGISTER)))
 _declare(eight_wide_if, _NOT_UNROLLED, ("vectorize.width", _NUMBER(8)), ("interleave.count", _NUMBER(2)))
 _declare(unrolled_if, ("unroll.full",))
+_declare(unrolled, ("unroll.full",))

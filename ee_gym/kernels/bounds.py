@@ -1,30 +1,38 @@
-"""Upper bounds on a mean, found by Newton's method: the KL bound and posterior quantiles."""
+"""Upper bounds on a mean: the KL bound and posterior quantiles."""
 
 import math
 
+from ee_gym.compiler.hints import unrolled
 from ee_gym.kernels.casts import float32, float64
 from ee_gym.kernels.jit import kernel
-from ee_gym.kernels.maths import ONE, TWO, Real, expm1, log1p, sqrt
+from ee_gym.kernels.maths import HALF, NAN, ONE, TWO, ZERO, Real, exp, expm1, fma, log, log1p, sqrt
 
 _TINY = float32(1e-20)
+_CERTAIN = float32(18)  # from this y on, q is 1 in float32
+_TERMS = 6  # of the continued fraction in float32
 
 
 @kernel
 def kl_upper_bound(p: Real, budget: Real) -> Real:
     """The largest q with kl(p, q) <= budget, for Bernoulli means, in float32 and without branches.
 
-    kl is convex and nearly straight in y = ln((1 - p) / (1 - q)), so three steps from a near start are enough.
+    kl is convex and nearly straight in y = ln((1 - p) / (1 - q)), so from within 5% one of Halley's steps is enough.
     """
     p, rest, budget = max(p, _TINY), max(ONE - p, float32(1e-9)), max(budget, _TINY)
-    y = (budget + sqrt(TWO * budget * p * rest)) / rest
-    y = _kl_step(p, rest, budget, _kl_step(p, rest, budget, y))
-    return p - rest * expm1(-_kl_step(p, rest, budget, y))
+    y = _near_kl_bound(p, rest, budget)
+    gap = -rest * expm1(-y)  # q - p
+    inverse, left = ONE / gap, rest - gap
+    miss = (budget + p * log1p(gap / p) - rest * y) * inverse
+    step = min(miss * (p + gap) / max(fma(miss * HALF, p * inverse * left, ONE), HALF), ONE)
+    return p + fma(left * step, fma(fma(step, 1 / 6, -HALF), step, ONE), gap)
 
 
 @kernel
-def _kl_step(p: Real, rest: Real, budget: Real, y: Real) -> Real:
-    gap = -rest * expm1(-y)  # q - p
-    return y - (rest * y - p * log1p(gap / p) - budget) * (p + gap) / gap
+def _near_kl_bound(p: Real, rest: Real, budget: Real) -> Real:
+    """Its y. The form is that of the series for a small budget, with constants fitted to the whole range."""
+    normal = sqrt(TWO * p * rest) * sqrt(budget)
+    damping = fma(fma(fma(0.05, p, 0.46), p, 0.41), budget, float32(0.99) * normal)
+    return min(fma(normal, normal / damping, budget) / rest, _CERTAIN)
 
 
 @kernel
@@ -35,6 +43,83 @@ def normal_upper_quantile(tail: Real) -> Real:
         above = math.erfc(z / math.sqrt(2)) / 2
         z += math.log(above / tail) * above * math.sqrt(2 * math.pi) * math.exp(z * z / 2)
     return z
+
+
+@kernel
+def attempt_beta_quantile(a: Real, b: Real, tail: Real) -> Real:
+    """`beta_upper_quantile` in float32 and without branches, or NaN where that leaves it in doubt.
+
+    It does so for a shape below 1, and often for a tail above 5%. The tail is the density over a continued fraction,
+    so the quantile is nearly a KL bound, with the same y. One of Halley's steps from there has only the fraction's
+    first term, and a second has them all.
+    """
+    n, log_tail = a + b, log(tail)
+    p, rest, height = a / n, b / n, _log_peak(a, b) - log_tail
+    y = _near_kl_bound(p, rest, -log_tail / n)
+    y = _near_kl_bound(p, rest, max(height - log(ONE + b * y / (ONE + y)), float32(0.1)) / n)
+    gap = -rest * expm1(-y)
+    step, _ = _toward_quantile(a, b, height, y, gap, (n * gap + ONE) * (b / (b + ONE)))
+    y += (p + gap) * step * fma(HALF * step, rest - gap, ONE)
+    gap = -rest * expm1(-y)
+    x, left = p + gap, rest - gap
+    fraction, doubt = _upper_fraction(a, b, x, left, n * gap)
+    step, miss = _toward_quantile(a, b, height, y, gap, fraction)
+    growth = step * fma(fma(fma(step, 1 / 24, 1 / 6), step, HALF), step, ONE)  # of the odds
+    sure = (abs(miss) < float32(0.2)) & (doubt < float32(2e-4)) & (min(a, b) >= ONE)
+    return fma(x * left, growth / fma(x, growth, ONE), x) if sure else NAN
+
+
+@kernel
+def _toward_quantile(a: Real, b: Real, height: Real, y: Real, gap: Real, fraction: Real) -> tuple[Real, Real]:
+    """Halley's step in the logit, and by how much the log of the tail is off."""
+    miss = height + a * log1p(gap * (ONE + b / a)) - b * y - log(fraction)
+    return miss / fma(miss * HALF, fraction - (a + b) * gap, fraction), miss
+
+
+@kernel
+def beta_tail_bound(a: Real, b: Real, x: Real, left: Real) -> Real:
+    """At least the chance that Beta(a, b) exceeds x, and far out little more. `left` is 1 - x.
+
+    The density of the logit is log-concave, so its tail is at most the density over the slope of its log.
+    """
+    n = a + b
+    rise, fall, slope = a * log(x * n / a), b * log(left * n / b), b * x * float32(1 - 1e-6) - a * left
+    rounding = fma(n + rise - fall, 1e-6, 0.01)
+    return min(exp(_log_peak(a, b) + rise + fall + rounding) / slope, ONE) if slope > ZERO else ONE
+
+
+@kernel
+def _log_peak(a: Real, b: Real) -> Real:
+    """The log of the highest density of the logit of Beta(a, b), or for a shape below 1, a little more."""
+    return HALF * log(a * (b / (a + b)) * float32(0.5 / math.pi)) + _stirling(a + b) - _stirling(a) - _stirling(b)
+
+
+@kernel
+def _stirling(x: Real) -> Real:
+    """lgamma(x) less Stirling's formula: its continued fraction (DLMF 5.10), ended so as to be exact at 1."""
+    inner = x + float32(0.33297)
+    return fma(x, inner, 0.2524) / fma(fma(x, inner, 0.2524), float32(12) * x, float32(0.4) * inner)
+
+
+@kernel
+def _upper_fraction(a: Real, b: Real, x: Real, left: Real, excess: Real) -> tuple[Real, Real]:
+    """The density of the logit over the tail, and the share of that which the last term changed.
+
+    This is the fraction of DiDonato and Morris (1992), in which nothing cancels. `excess` is (a + b) x - a.
+    """
+    inverse = ONE / (b + ONE)
+    top, bottom, last_top, last_bottom = (excess + ONE) * b * inverse, ONE, ONE, float32(0)
+    for term in range(1, _TERMS + 1):
+        k = float32(term)
+        shared = k * (a - k) * left * inverse
+        numerator = (b + k - ONE) * inverse * (a + b + k - ONE) * left * shared
+        inverse = ONE / (b + TWO * k + ONE)
+        denominator = fma((b + k) * inverse, fma(k, ONE + x, excess + ONE), k + shared)
+        top, last_top = fma(denominator, top, numerator * last_top), top
+        bottom, last_bottom = fma(denominator, bottom, numerator * last_bottom), bottom
+        unrolled()
+    fraction = top / bottom
+    return fraction, abs(last_top / (last_bottom * fraction) - ONE)
 
 
 @kernel

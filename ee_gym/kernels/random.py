@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ee_gym.compiler.guards import Failure, guarded_by, require
 from ee_gym.kernels.casts import float32, int32, uint32, uint64
 from ee_gym.kernels.jit import kernel
-from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, fma, from_bits, log, sin_cos, sqrt
+from ee_gym.kernels.maths import NAN, ONE, TWO, ZERO, Int, Real, bits_of, exp, fma, from_bits, log, sin_cos, sqrt
 
 # What a stream is for. Under one seed, streams with different purposes are independent.
 PROBLEM, LUCK, WORLD, AGENT, PROBE = range(5)
@@ -92,6 +92,12 @@ def unit(bits: Int) -> Real:
 
 
 @kernel
+def small_unit(bits: Int) -> Real:
+    """A uniform float32 in (0, 1], from 31 bits, so that its small values lie close together."""
+    return fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32)
+
+
+@kernel
 def uniform(noise: Noise) -> Real:
     """Uniform on [0, 1)."""
     return unit(word(noise, 0))
@@ -100,7 +106,7 @@ def uniform(noise: Noise) -> Real:
 @kernel
 def _exponential(bits: Int) -> Real:
     """Exp(1), from 31 bits, so that its tail reaches 22."""
-    return ZERO - log(fma(int32(bits >> uint32(1)), 2.0**-31, 2.0**-32))
+    return ZERO - log(small_unit(bits))
 
 
 @kernel
@@ -135,19 +141,40 @@ def beta(noise: Noise, a: Real, b: Real) -> Real:
 
 
 @kernel
-def attempt_beta(noise: Noise, a: Real, b: Real) -> Real:
+def attempt_beta(noise: Noise, a: Real, b: Real, any_shapes: bool = False) -> Real:
     """`beta` or, below full `effort`, NaN where a fixed amount of work leaves it in doubt.
 
     That keeps the caller's loop free of branches. It is only for a `@two_pass` score, which is then asked again.
+    A shape below 1 is always in doubt, unless `any_shapes` asks for the extra work.
     """
     a, b = float32(a), float32(b)
     if noise.effort == PATIENT:
         return _patient_beta(noise, a, b)
-    x, y, accepted = _propose_gammas(noise, a, b, noise.effort == CAREFUL)
+    c, d = (_raised(a), _raised(b)) if any_shapes else (a, b)
+    x, y, accepted = _propose_gammas(noise, c, d, noise.effort == CAREFUL)
     if noise.effort == CAREFUL:
-        next_x, next_y, next_accepted = _propose_gammas(fresh(noise), a, b, False)
+        next_x, next_y, next_accepted = _propose_gammas(fresh(noise), c, d, False)
         x, y, accepted = x if accepted else next_x, y if accepted else next_y, accepted | next_accepted
-    return x / (x + y) if accepted & (min(a, b) >= ONE) else NAN
+    if any_shapes:
+        y *= _lowering(noise, a, b)
+    return x / (x + y) if accepted & (min(c, d) >= ONE) else NAN
+
+
+@kernel
+def _raised(shape: Real) -> Real:
+    return shape + ONE if shape < ONE else shape
+
+
+@kernel
+def _lowering(noise: Noise, a: Real, b: Real) -> Real:
+    """What takes the ratio of two gammas of raised shapes to that of the true ones.
+
+    Gamma(shape) is Gamma(shape + 1) U^(1 / shape). The log of the ratio of two such powers is a difference of
+    exponentials, which is one or the other's, with chances in proportion to their means.
+    """
+    up, down = b if a < ONE else ZERO, a if b < ONE else ZERO
+    shape = a if unit(word(noise, 4)) * (up + down) < up else -b
+    return exp(_exponential(word(noise, 3)) / shape) if min(a, b) < ONE else ONE
 
 
 @kernel
@@ -184,13 +211,9 @@ def _are_shapes(a: Real, b: Real) -> bool:
 def _patient_beta(noise: Noise, a: Real, b: Real) -> Real:
     if not _are_shapes(a, b):
         return NAN
+    lowering = _lowering(noise, a, b) if min(a, b) < ONE else ONE
     while True:
-        x, y, accepted = _propose_gammas(noise, a + ONE if a < ONE else a, b + ONE if b < ONE else b, True)
+        x, y, accepted = _propose_gammas(noise, _raised(a), _raised(b), True)
         if accepted:
-            break
+            return x / (x + y * lowering)
         noise = fresh(noise)
-    if min(a, b) >= ONE:
-        return x / (x + y)
-    shrink = _exponential(word(noise, 3)) / a if a < ONE else ZERO  # Gamma(shape) is Gamma(shape + 1) U^(1 / shape)
-    shrink -= _exponential(word(noise, 4)) / b if b < ONE else ZERO
-    return float32(x / (x + y * math.exp(min(shrink, 200.0))))

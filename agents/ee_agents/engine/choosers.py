@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Real])
 FEW_FEATURES = 16  # up to this many, loops over features are written out
-_SHORT = 16  # up to this many arms, a plain scan is faster than a vector one
+SHORT = 16  # up to this many arms, a plain scan is faster than a vector one
 _MANY = 192  # from this many arms, a tile of lanes no longer fits the cache
 _TIE, _COIN, _OPENING = range(3)  # the words of a step's noise
 _LOWEST = float32(np.finfo(np.float32).min)
@@ -36,7 +36,7 @@ _TWO_PASS: set[Callable[..., Real]] = set()
 
 
 def two_pass(score: F) -> F:
-    """Declare that a score passes on the NaN of `attempt_beta`, and is to be asked again with more effort.
+    """Declare that a score passes on the NaN of an attempt, such as `attempt_beta`, and is to be asked again.
 
     Any other score, such as a user's that overrides this one, gets only noise of full effort.
     """
@@ -51,12 +51,6 @@ def tile_size(n_arms: int, lanes: int, n_features: int) -> int:
     if n_features and lanes > TILE:  # an arm's many rows would lie too far apart to stay in cache
         return 1
     return TILE if n_arms <= 32 and not n_features else WIDTH
-
-
-def make_chooser(policy: "Policy") -> "Chooser":
-    if policy.tile > 1:
-        return AcrossLanes(policy)
-    return AlongArms(policy) if policy.n_arms > _SHORT else OneByOne(policy)
 
 
 @kernel
@@ -232,7 +226,8 @@ class Vectorised(Chooser):
         """The arm and the lane at an index of the flat list of scores."""
         raise NotImplementedError
 
-    def second_pass(self, first: Int, acts: Int, t: Int, scores: Scores) -> None:
+    def list_nans(self, scores: Scores) -> Int:
+        """Put their indices in `doubts`, and return how many."""
         count = uint64(0)
         for start in range(0, self.size, WIDTH):
             block = vector.load(scores, start)
@@ -241,6 +236,10 @@ class Vectorised(Chooser):
             while marks:
                 self.doubts[count] = start + vector.lowest_bit(marks)
                 count, marks = count + uint64(1), uint32(marks & (marks - uint32(1)))
+        return count
+
+    def second_pass(self, first: Int, acts: Int, t: Int, scores: Scores) -> None:
+        count = self.list_nans(scores)
         for spare in range(uint64(16)):
             self.doubts[count + spare] = self.doubts[0]
         second = vector.local_floats()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ee_agents.engine.choosers import make_chooser
 from ee_agents.engine.feedback import ByPosition
 from ee_agents.engine.prober import Prober
 from ee_gym import checks
@@ -37,7 +36,7 @@ class Driver(Compilable):
     compiled_methods = ("show_features", "accepts", "accepts_all", "count_update")
 
     def __init__(self, policy: "Policy") -> None:
-        self.chooser = make_chooser(policy)
+        self.chooser = policy.make_chooser()
         self.features = checks.zeros((policy.lanes, policy.n_features))
         self.lowest, self.highest = policy._reward_range
         self.single, self.contextual = policy.task.copies is None, policy.contextual

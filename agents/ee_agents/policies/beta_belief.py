@@ -6,10 +6,11 @@ from numpy.typing import DTypeLike
 from ee_agents.engine.families import Beta
 from ee_agents.policy import Policy
 from ee_gym.arrays import Floats
-from ee_gym.kernels.bounds import beta_upper_quantile, kl_upper_bound
+from ee_gym.compiler.structs import Constant
+from ee_gym.kernels.bounds import attempt_beta_quantile, beta_upper_quantile, kl_upper_bound
 from ee_gym.kernels.casts import float32
-from ee_gym.kernels.maths import Int, Real
-from ee_gym.kernels.random import Noise, attempt_beta
+from ee_gym.kernels.maths import NAN, Int, Real
+from ee_gym.kernels.random import PATIENT, QUICK, Noise, attempt_beta
 from ee_gym.state import Stateful
 
 BELIEF_METHODS = ("add", "clear", "scale_down", "parameters", "faded", "draw", "quantile", "evidence", "kl_bound")
@@ -24,6 +25,7 @@ class BetaBelief(Stateful):
     def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float, beta: float) -> None:
         self.share_state(policy)
         self.alpha, self.beta = alpha, beta
+        self.any_shapes = Constant(min(alpha, beta) < 1)
         self.pulls, self.wins = self.per_arm(pulls_type, name="arm.pulls"), self.per_arm(name="arm.total")
         self.a, self.b = self.per_arm(np.float32, name="beta.a"), self.per_arm(np.float32, name="beta.b")
 
@@ -55,11 +57,14 @@ class BetaBelief(Stateful):
         return float32(a), float32(b)
 
     def draw(self, parameters: tuple[Real, Real], noise: Noise) -> Real:
-        return attempt_beta(noise, parameters[0], parameters[1])
+        return attempt_beta(noise, parameters[0], parameters[1], self.any_shapes)
 
-    def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
-        """The value that the arm's mean exceeds with probability `tail`."""
-        return beta_upper_quantile(self.a[arm, lane], self.b[arm, lane], tail)
+    def quantile(self, arm: Int, lane: Int, tail: Real, effort: int = PATIENT) -> Real:
+        """The value that the arm's mean exceeds with probability `tail`. Below full `effort`, it may be NaN."""
+        a, b = self.a[arm, lane], self.b[arm, lane]
+        if effort == PATIENT:
+            return float32(beta_upper_quantile(a, b, tail))
+        return attempt_beta_quantile(a, b, float32(tail)) if effort == QUICK else NAN
 
     def evidence(self, arm: Int, lane: Int) -> Real:
         """The arm's pulls, and what its prior is worth in pulls."""
@@ -79,7 +84,7 @@ class ArmwiseBeta(BetaBelief):
     """Each arm has a prior of its own."""
 
     def __init__(self, policy: Policy, pulls_type: DTypeLike, alpha: float | Floats, beta: float | Floats) -> None:
-        super().__init__(policy, pulls_type, 1.0, 1.0)
+        super().__init__(policy, pulls_type, float(np.min(alpha)), float(np.min(beta)))
         self.alphas, self.betas = np.full(self.n_arms, alpha), np.full(self.n_arms, beta)
 
     def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:

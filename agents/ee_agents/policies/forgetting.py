@@ -55,7 +55,7 @@ class DiscountedThompson(Posterior, name="discounted-thompson"):
 class SlidingWindowThompson(Posterior, name="sliding-window-thompson"):
     """Thompson sampling on the last `window` rewards."""
 
-    forgets = steady = True
+    forgets = steady = learns_armwise = True
     window = Parameter(checks.integer, fixed=True)
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None, *, window: int = 1000, **prior: Unpack[Prior]) -> None:

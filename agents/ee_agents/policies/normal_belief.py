@@ -13,7 +13,7 @@ from ee_gym.arrays import Floats
 from ee_gym.kernels.bounds import normal_upper_quantile
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import TWO, Int, Real, sqrt
-from ee_gym.kernels.random import Noise, normal
+from ee_gym.kernels.random import PATIENT, Noise, normal
 from ee_gym.state import Stateful
 
 UNTRIED_SPREAD = 4.0  # a learnt prior is so many times wider for an untried arm, which may be unlike those seen so far
@@ -90,7 +90,7 @@ class NormalBelief(Stateful):
     def draw(self, parameters: tuple[Real, Real], noise: Noise) -> Real:
         return parameters[0] + parameters[1] * normal(noise)
 
-    def quantile(self, arm: Int, lane: Int, tail: Real) -> Real:
+    def quantile(self, arm: Int, lane: Int, tail: Real, effort: int = PATIENT) -> Real:
         return self.mean[arm, lane] + self.sd[arm, lane] * normal_upper_quantile(tail)
 
     def evidence(self, arm: Int, lane: Int) -> Real:

@@ -11,7 +11,7 @@ from ee_gym.kernels.random import Noise
 class ThompsonSampling(Posterior, name="thompson"):
     """The highest draw from each arm's posterior."""
 
-    steady = True
+    steady = learns_armwise = True
 
     @two_pass
     def score(self, arm: Int, lane: Int, t: Int, noise: Noise) -> Real:
