@@ -50,6 +50,7 @@ class Policy(Agent):
     randomised: ClassVar[bool] = True  # False if `score` ignores its noise, which makes `probabilities` exact
     draw_family: type[Family] | None = None  # that of `score`, if it is one draw: see `draw_parameters`
     learns_armwise: ClassVar[bool] = False  # True if `learn` seldom changes the draws of more than an arm or two
+    reads_float64: ClassVar[bool] = False  # True if `score` does, and is sure to be vectorised all the same
     steady: ClassVar[bool] = False  # True if nothing but `learn` and `forget` changes its chances
     contextual: ClassVar[bool] = False  # True if it reads the features at the start of each observation
     counts_warm_up: ClassVar[bool] = True  # whether an `update` that follows no `act` adds a step to `t`

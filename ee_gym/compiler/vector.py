@@ -144,16 +144,6 @@ def strike_out(_: object, floats: Vector, a: Vector, b: Vector) -> Typed:
 
 
 @intrinsic
-def note_nans(_: object, notes: Vector, vector: Vector) -> Typed:
-    """NaN wherever `notes` or `vector` has one."""
-
-    def write(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-        return builder.bitcast(builder.sext(builder.fcmp_unordered("uno", a, b), _WORDS), a.type)
-
-    return _operation(notes(notes, vector), write)
-
-
-@intrinsic
 def largest(_: object, vector: Vector) -> Typed:
     """The maximum of a float vector's entries."""
 

@@ -67,10 +67,10 @@ def argmax_down(
     """
     rows = len(scores)
     best, none = vector.splat(-INF), vector.splat(uint8(0))
-    nans = best
+    numbers = uint32(0xFFFFFFFF)
     for row in range(rows):
         block = vector.load(scores, (row, first))
-        best, nans = vector.larger(best, block), vector.note_nans(nans, block)
+        best, numbers = vector.larger(best, block), uint32(numbers & vector.equal_bits(block, block))
     ties = none
     for row in range(rows):
         ties = vector.count_equal(ties, vector.load(scores, (row, first)), best)
@@ -78,4 +78,4 @@ def argmax_down(
     skip, passed = vector.below(vector.load(bits, first), ties), none
     for row in range(rows - 1):
         passed = vector.count_up_to(passed, vector.load(scratch, row * WIDTH), skip)
-    return vector.widen(passed), vector.equal_bits(nans, nans) != 0xFFFFFFFF
+    return vector.widen(passed), numbers != 0xFFFFFFFF

@@ -37,12 +37,15 @@ def _near_kl_bound(p: Real, rest: Real, budget: Real) -> Real:
 
 @kernel
 def normal_upper_quantile(tail: Real) -> Real:
-    """The z that a standard normal exceeds with probability `tail`, which is at most 1/2."""
-    z = math.sqrt(max(-2 * math.log(2 * tail), 0.0))
-    for _ in range(5):
-        above = math.erfc(z / math.sqrt(2)) / 2
-        z += math.log(above / tail) * above * math.sqrt(2 * math.pi) * math.exp(z * z / 2)
-    return z
+    """The z that a standard normal exceeds with probability `tail`, from 1e-21 to 1/2.
+
+    It is a least-squares rational fit. With no loop in it, it is computed once for all the arms that share a tail.
+    """
+    w = math.sqrt(-2 * math.log(tail))
+    top = 22.5728183844 + w * (1.2283589349 + w * 0.00997646466383)
+    top = 3.9523881224 + w * (51.386111355 + w * (84.8082438885 + w * top))
+    bottom = 6.54040147991 + w * (0.244184747128 + w * 0.00132089919536)
+    return w - top / (1 + w * (20.7336450674 + w * (59.9660829889 + w * (40.5857980303 + w * bottom))))
 
 
 @kernel

@@ -14,7 +14,8 @@ from ee_gym import checks
 from ee_gym.arrays import Mask
 from ee_gym.compiler import vector
 from ee_gym.compiler.errors import at
-from ee_gym.compiler.hints import sixteen_at_a_time, thirty_two_at_a_time
+from ee_gym.compiler.fingerprint import is_users
+from ee_gym.compiler.hints import sixteen_at_a_time, thirty_two_at_a_time, thirty_two_in_whole_registers
 from ee_gym.compiler.structs import Compilable, Constant
 from ee_gym.compiler.vector import TILE, WIDTH
 from ee_gym.kernels.argmax import Scores, argmax, argmax_down, argmax_long
@@ -281,6 +282,7 @@ class AcrossLanes(Vectorised):
     def __init__(self, policy: "Policy") -> None:
         super().__init__(policy)
         self.tile = Constant(policy.tile)
+        self.insists = Constant(policy.reads_float64 and not is_users(type(policy)))
         self.make_room(self.n_arms * self.tile)
         self.scores = vector.aligned_zeros(self.n_arms, self.tile)
         self.flat = self.scores.ravel()
@@ -300,7 +302,7 @@ class AcrossLanes(Vectorised):
                 noise = self.noise(first + i, acts)
                 score = self.score(arm, first + i, t, noise, self.effort)
                 self.scores[arm, i] = ZERO if explores(self.policy, t, noise) else score
-                thirty_two_at_a_time()
+                thirty_two_in_whole_registers(self.insists)
         self.resolve(first, acts, t, self.flat)
         if self.masked[0]:
             for i in range(last - first):

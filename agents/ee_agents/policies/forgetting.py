@@ -30,7 +30,7 @@ def radius(c: Real, t: Int, memory: Real) -> Real:
 class DiscountedThompson(Posterior, name="discounted-thompson"):
     """Thompson sampling in which each reward multiplies the weight of all earlier ones by `discount`."""
 
-    forgets = steady = True
+    forgets = steady = reads_float64 = True
     pulls_type = np.float64
     discount = Parameter(_discount, fixed=True)
 
@@ -81,7 +81,7 @@ class DiscountedUCB(Averaging, name="discounted-ucb"):
     """UCB in which each reward multiplies the weight of all earlier ones by `discount`."""
 
     compiled_methods = (*Averaging.compiled_methods, "add", "clear", "scale_down")
-    randomised = False
+    randomised, reads_float64 = False, True
     pulls_type = np.float64
     c = Parameter(as_float32(checks.non_negative))
     discount = Parameter(_discount, fixed=True)

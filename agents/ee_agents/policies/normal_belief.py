@@ -91,7 +91,7 @@ class NormalBelief(Stateful):
         return parameters[0] + parameters[1] * normal(noise)
 
     def quantile(self, arm: Int, lane: Int, tail: Real, effort: int = PATIENT) -> Real:
-        return self.mean[arm, lane] + self.sd[arm, lane] * normal_upper_quantile(tail)
+        return self.mean[arm, lane] + self.sd[arm, lane] * float32(normal_upper_quantile(tail))
 
     def evidence(self, arm: Int, lane: Int) -> Real:
         return self.weight[arm, lane]

@@ -10,11 +10,16 @@ from ee_agents.policies.averaging import Averaging
 from ee_agents.policy import Policy
 from ee_gym import checks
 from ee_gym.arrays import Mask
+from ee_gym.compiler.hints import unrolled_if
+from ee_gym.compiler.structs import Constant
 from ee_gym.describing import TaskLike
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import Int, Real, exp
 from ee_gym.kernels.random import Noise, gumbel
 from ee_gym.state import ARM, LANE
+
+DRIFT = 10.0  # how far the top logit may rise before the weights are measured from it again
+FEW_ARMS = 16  # up to this many, loops over the arms are written out, so that the loop over lanes is vectorised
 
 
 class Softmax(Averaging, name="softmax"):
@@ -37,7 +42,7 @@ class Softmax(Averaging, name="softmax"):
 class Preferences(Policy):
     """Logits that are learned directly. A new arm starts level with the highest."""
 
-    draw_family = Gumbel
+    draw_family, reads_float64 = Gumbel, True
 
     def __init__(self, env: TaskLike, seed: checks.Seed = None) -> None:
         super().__init__(env, seed)
@@ -72,6 +77,9 @@ class Exp3(Preferences, name="exp3"):
         # A late reward is weighted by the chance its arm had when last played.
         self.chance, self.awaited = self.per_arm(name="exp3.chance"), self.per_arm(np.int64, name="exp3.awaited")
         self.every_arm = np.ones(self.n_arms, bool)
+        # Each arm's exp(logit - base), and their total, which is 0 while they are out of date.
+        self.weight, self.base = self.per_arm(name="exp3.weight"), self.per_lane(name="exp3.base")
+        self.total = self.per_lane(name="exp3.total")
 
     def exploration(self, t: Int) -> Real:
         return self.gamma
@@ -86,17 +94,28 @@ class Exp3(Preferences, name="exp3"):
         self.awaited[arm, lane] -= 1
         self.preference[arm, lane] += self.gamma * reward / (self.n_arms * self.chance[arm, lane])
         self.top[lane] = max(self.top[lane], self.preference[arm, lane])
+        is_usable = self.total[lane] > 0 and self.top[lane] < self.base[lane] + DRIFT
+        before, self.weight[arm, lane] = self.weight[arm, lane], math.exp(self.preference[arm, lane] - self.base[lane])
+        self.total[lane] = self.total[lane] - before + self.weight[arm, lane] if is_usable else 0.0
 
     def forget(self, arm: Int, lane: Int) -> None:
-        self.preference[arm, lane], self.awaited[arm, lane] = self.top[lane], 0
+        self.preference[arm, lane], self.awaited[arm, lane], self.total[lane] = self.top[lane], 0, 0
 
     def probability(self, arm: Int, lane: Int, allowed: Mask) -> Real:
-        odds, options = 0.0, 0
+        options = 0
         for other in range(uint64(self.n_arms)):
-            if allowed[other]:
-                odds += exp(self.preference[other, lane] - self.preference[arm, lane])
-                options += 1
-        return (1 - self.gamma) / odds + self.gamma / options
+            options += allowed[other]
+        if options < self.n_arms:  # the allowed arms may all be too far below the top for their weights to hold
+            odds = 0.0
+            for other in range(uint64(self.n_arms)):
+                odds += exp(self.preference[other, lane] - self.preference[arm, lane]) if allowed[other] else 0.0
+            return (1 - self.gamma) / odds + self.gamma / options
+        if not self.total[lane]:
+            self.base[lane] = self.top[lane]
+            for other in range(uint64(self.n_arms)):
+                self.weight[other, lane] = math.exp(self.preference[other, lane] - self.base[lane])
+                self.total[lane] += self.weight[other, lane]
+        return (1 - self.gamma) * self.weight[arm, lane] / self.total[lane] + self.gamma / self.n_arms
 
 
 class GradientBandit(Preferences, name="gradient"):
@@ -109,17 +128,20 @@ class GradientBandit(Preferences, name="gradient"):
         self.rate = rate
         self.baseline, self.rewards = self.per_lane(name="gradient.baseline"), self.per_lane(name="gradient.rewards")
         self.weight = self.declare_state((self.n_arms,), (ARM, LANE), np.float32, restarts=False, saved=False)
+        self.few = Constant(self.n_arms if self.tile > 1 and self.n_arms <= FEW_ARMS else 0)
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         step = self.rate * (reward - self.baseline[lane]) if self.rewards[lane] else 0.0
         self.rewards[lane] += 1
         self.baseline[lane] += (reward - self.baseline[lane]) / self.rewards[lane]
-        total, top = 0.0, -math.inf
-        for other in range(uint64(self.n_arms)):
+        total, top, arms = 0.0, -math.inf, uint64(self.few or self.n_arms)
+        for other in range(arms):
             self.weight[other, lane] = exp(self.preference[other, lane] - self.top[lane])
             total += self.weight[other, lane]
-        self.preference[arm, lane] += step
-        for other in range(uint64(self.n_arms)):
-            self.preference[other, lane] -= step / total * self.weight[other, lane]
+            unrolled_if(self.few)
+        for other in range(arms):
+            raised = self.preference[other, lane] + (step if other == arm else 0.0)
+            self.preference[other, lane] = raised - step / total * self.weight[other, lane]
             top = max(top, self.preference[other, lane])
+            unrolled_if(self.few)
         self.top[lane] = top

@@ -95,9 +95,11 @@ class FusedStep(Compilable):
 
     def teach(self, first: Int, last: Int, step: Int) -> None:
         """Give the policy the rewards of one of the pending steps."""
-        for lane in range(first, last):
+        lane = first
+        while lane < last:  # LLVM cannot vectorise a `range` around loops that it has written out
             if self.is_kept(step, lane):
                 self.chooser.policy.learn(uint64(uint32(self.arms[step, 0, lane])), lane, self.rewards[step, 0, lane])
+            lane += uint64(1)
 
     def count(self, lane: Int, reward: Real, regret: Real) -> None:
         self.totals[REGRET, lane] += regret
@@ -118,7 +120,7 @@ class FusedSlates(FusedStep):
                 self.arms[now, slot, lane] = arm = chosen[slot, lane]
                 problem.shown[slot, lane] = simulator.pull(uint64(uint32(arm)), lane)
         lane = first
-        while lane < last:  # LLVM cannot vectorise a `range` around the loops over slots
+        while lane < last:
             reward, regret = simulator.pay_slate(lane, t)
             self.count(lane, reward, regret)
             lane += uint64(1)
