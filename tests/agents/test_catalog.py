@@ -86,6 +86,15 @@ def test_a_new_item_starts_from_what_items_are_like():
     assert 0.005 < chances(shop)["new"] < 0.3  # a flat prior would give it 96%
 
 
+def test_items_beyond_an_agents_arms_start_as_added_ones():
+    agent = make("hierarchical-thompson", 4)
+    for step in range(400):
+        agent.update(None, step % 4, step % 25 == 0)
+    added = Catalog(range(4), agent)
+    added.add([4, 5])
+    assert chances(Catalog(range(6), agent)) == chances(added)
+
+
 def test_a_page_is_shorter_with_too_few_items():
     shop = taught(3)
     shop.remove("mug")

@@ -72,6 +72,8 @@ class Catalog:
             n_features=self._contexts.width if self._contexts else 1,
         )
         self._player = make_player(build(task, seed))
+        if isinstance(policy, Agent) and len(ids) > known.n_arms:
+            self._player.agent.reset(arms=list(range(known.n_arms, len(ids))))
         self._items = Items([*ids, *[None] * (n_arms - len(ids))], list(range(n_arms - 1, len(ids) - 1, -1)))
         self._attention = Attention(page.attention) if attention is not None or slots == 1 else Learnt(n_arms, slots)
         self._start()
