@@ -284,6 +284,7 @@ def test_an_agent_that_is_not_compiled(tmp_path):
         (lambda shop: shop.add([7, "7"]), "twice"),
         (lambda shop: shop.remove(["hat", "vase"]), "never had"),
         (lambda shop: shop.choose(allowed=[]), "no item"),
+        (lambda shop: Catalog(range(3)).choose(allowed=np.array([False, False, True])), "not a True or False"),
         (lambda shop: Catalog().choose(), "no items"),
         (lambda shop: Catalog(ITEMS, "linucb").choose(), "needs a context"),
         (lambda shop: Catalog(ITEMS, "linucb", features=2).choose([1, 2, 3]), "2 numbers"),

@@ -98,6 +98,8 @@ class Items:
     def arms_of(self, ids: Ids) -> Ints:
         """Each one's arm, or REMOVED."""
         values = listed(ids)
+        if len(values) and isinstance(values[0], bool | np.bool_):  # which a dict would take for the ids 0 and 1
+            raise ValueError("give the ids of items, not a True or False for each")
         if isinstance(values, np.ndarray) and values.dtype.kind in "iufU":
             firsts, codes = distinct(values)
             return self.arms_of(values[firsts].tolist())[codes]
