@@ -151,6 +151,18 @@ def test_contexts_by_name(start, tmp_path):
         shop.choose({"city": "Oslo"})
 
 
+def test_rows_of_tables_are_read_and_logged_by_name():
+    log, user = users(2000), {"age": 75, "city": "Rome"}
+    shop = Catalog(ITEMS, "hierarchical-linear")
+    shop.learn(log.item, log.reward, context=list(log[["city", "age"]].itertuples(index=False)))
+    expected, frame = chances(shop, user), pd.DataFrame([user])
+    assert expected["mug"] > 0.9
+    for context in (frame.iloc[0], next(frame.itertuples(index=False)), frame, ["Rome", 75]):
+        choice = shop.choose(context)
+        assert choice.context == user
+        assert choice.propensities[0] == pytest.approx(expected[choice.items[0]])
+
+
 def test_rows_at_once_are_rows_one_by_one():
     rng = np.random.default_rng(0)
     shown, features = rng.integers(4, size=400), rng.normal(size=(400, 2))

@@ -1,7 +1,6 @@
 """`Catalog`: an agent for a service, whose items have ids, and come and go."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -155,7 +154,7 @@ class Catalog:
                     break
                 items.append(self._items.ids[arm])
                 propensities.append(min(chances.item(slot, arm), 1.0))
-        return Choice(items, propensities, _copied(context))  # type: ignore[arg-type]
+        return Choice(items, propensities, contexts.to_log(context, self.feature_names))  # type: ignore[arg-type]
 
     def probabilities(self, context: Context = None, allowed: Ids | None = None) -> Floats:
         """The chance of each of `items` in each slot, shaped (slots, items), or for many contexts (rows, slots, items).
@@ -311,12 +310,6 @@ class Catalog:
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes)
         self._start()
-
-
-def _copied(context: Context) -> Mapping[str, object] | list[float] | None:
-    if context is None:
-        return None
-    return dict(context) if isinstance(context, Mapping) else np.ravel(context).tolist()
 
 
 def _rewards(rewards: ArrayLike, rows: int) -> Floats:

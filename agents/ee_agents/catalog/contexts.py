@@ -57,7 +57,8 @@ class Named(Contexts):
         self.encoder, self.names = encoder, tuple(column.name for column in encoder.columns)
 
     def row(self, context: Context) -> Floats:
-        return self.encoder.row(context) if isinstance(context, Mapping) else super().row(context)
+        named = by_name(context)
+        return super().row(context) if named is None else self.encoder.row(named)
 
     def table(self, contexts: Context, learning: bool = False) -> Table:
         return self.encoder.transform(_columns(contexts, self.names))
@@ -75,9 +76,10 @@ class AsTheyCome(Named):
         self.numbers = [column for column in encoder.columns if isinstance(column, Measurement)]
 
     def row(self, context: Context) -> Floats:
-        if isinstance(context, Mapping) and len(context) != len(self.names):
-            self._refuse(context)
-        return super().row(context)
+        named = by_name(context)
+        if named is not None and len(named) != len(self.names):
+            self._refuse(named)
+        return super().row(context if named is None else named)
 
     def table(self, contexts: Context, learning: bool = False) -> Table:
         columns = _columns(contexts, self.names)
@@ -129,6 +131,30 @@ def from_json(saved: Any) -> Contexts:
     return AsTheyCome(encoder) if encoder.columns[0].kind in own else Named(encoder)
 
 
+def by_name(context: Context) -> Mapping[str, object] | None:
+    """One context's values, if they have names: it is a mapping, a named tuple, or a row of a data frame."""
+    if isinstance(context, Mapping):
+        return context
+    if hasattr(context, "_asdict"):
+        return dict(context._asdict())
+    if hasattr(context, "keys") and not hasattr(context, "columns"):
+        named = dict(context)
+        return named if all(isinstance(name, str) for name in named) else None
+    return None
+
+
+def to_log(context: Context, names: tuple[str, ...]) -> dict[str, object] | list[float] | None:
+    """A copy of one context, by name if it has any or there are `names` for it."""
+    if context is None:
+        return None
+    if (named := by_name(context)) is not None:
+        return dict(named)
+    if _has_names(context) and len(context) == 1:
+        return {name: cells.item() for name, cells in _columns(context, ()).items()}
+    values = np.array(context, object).ravel().tolist()
+    return dict(zip(names, values, strict=True)) if names else values
+
+
 def is_one(contexts: Context) -> bool:
     """Whether this is a context, and not a table of them."""
     if isinstance(contexts, Mapping):
@@ -154,9 +180,9 @@ def _is_list(value: object) -> bool:
 
 
 def _has_names(contexts: Context) -> bool:
-    if isinstance(contexts, list | tuple):
-        return bool(contexts) and isinstance(contexts[0], Mapping)
-    return isinstance(contexts, Mapping) or hasattr(contexts, "columns")
+    if by_name(contexts) is not None or hasattr(contexts, "columns"):
+        return True
+    return isinstance(contexts, list | tuple) and bool(contexts) and by_name(contexts[0]) is not None
 
 
 def _columns(contexts: Context, names: tuple[str, ...]) -> dict[str, Feature]:
@@ -169,7 +195,8 @@ def _columns(contexts: Context, names: tuple[str, ...]) -> dict[str, Feature]:
             raise ValueError(f"a context of this catalog has the features {listed(names)}: give them by name")
         contexts = dict(zip(names, rows.T, strict=True))
     elif isinstance(contexts, list | tuple):
-        contexts = {name: [row.get(name) for row in contexts] for name in {key: 0 for row in contexts for key in row}}
+        named: list[Any] = list(map(by_name, contexts))
+        contexts = {name: [row.get(name) for row in named] for name in {key: 0 for row in named for key in row}}
     given = contexts if isinstance(contexts, Mapping) else contexts.columns
     return {str(name): _feature(contexts[name]) for name in given}
 
