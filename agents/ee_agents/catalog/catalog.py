@@ -146,6 +146,8 @@ class Catalog:
         """An item for each slot, from those `allowed`. With fewer of those than slots, the page is shorter."""
         with self._lock:
             mask = self._mask(allowed)
+            if self._contexts is None:
+                contexts.require_one(context)
             features = self._contexts_of(context).row(context) if self.contextual else _NO_FEATURES
             chances, arms = self._chances(features, mask), self._player.choose(features, mask)
             items, propensities = [], []

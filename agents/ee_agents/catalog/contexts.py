@@ -107,6 +107,8 @@ def like(contexts: Context) -> Contexts:
         if known is None:
             raise ValueError(f"the first context must show whether {name!r} is a number or text, and it is missing")
         codings.append(Measurement(name) if isinstance(known, NUMBERS) else FirstSeen(name, {}))
+    if not codings:
+        raise ValueError("the first context settles the features, and it has none")
     return AsTheyCome(Encoder(tuple(codings)))
 
 
@@ -164,6 +166,13 @@ def is_one(contexts: Context) -> bool:
     return np.ndim(contexts) < 2
 
 
+def require_one(context: Context) -> None:
+    """Refuse a list or a mapping as a feature's value, which would pass for a column of many contexts."""
+    for name, value in (by_name(context) or {}).items():
+        if _is_list(value):
+            raise ValueError(f"the feature {name!r} must be one number or text, not {value!r}: give each part a name")
+
+
 def blocks(table: Table) -> Iterator[tuple[slice, Floats]]:
     """Its rows, as dense arrays of a bounded size."""
     if isinstance(table, np.ndarray):
@@ -197,6 +206,8 @@ def _columns(contexts: Context, names: tuple[str, ...]) -> dict[str, Feature]:
     elif isinstance(contexts, list | tuple):
         named: list[Any] = list(map(by_name, contexts))
         contexts = {name: [row.get(name) for row in named] for name in {key: 0 for row in named for key in row}}
+    elif isinstance(contexts, Mapping) and not all(map(_is_list, contexts.values())):
+        require_one(contexts)
     given = contexts if isinstance(contexts, Mapping) else contexts.columns
     return {str(name): _feature(contexts[name]) for name in given}
 
