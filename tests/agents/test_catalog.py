@@ -305,6 +305,7 @@ def test_an_agent_that_is_not_compiled(tmp_path):
         (lambda shop: Catalog(ITEMS, "linucb", features=2).choose([1, 2, 3]), "2 numbers"),
         (lambda shop: Catalog(ITEMS, "linucb", features=2).choose([1, np.nan]), "nan"),
         (lambda shop: Catalog(ITEMS, "thompson:alpha=[1,2,3,4]").add("vase"), "cannot take more than its 4 items"),
+        (lambda shop: Catalog.from_log({"item": [1], "clicked": [1], "position": [3]}, attention=[1]), "3 positions"),
         (lambda shop: Catalog(ITEMS, Leader, slots=2), "compiled Policy"),
     ],
 )

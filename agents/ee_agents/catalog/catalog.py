@@ -271,7 +271,12 @@ class Catalog:
         if shop.contextual and not rows.features:
             raise ValueError(f"this policy needs features=, the names of some of the log's columns {rows.ignored}")
         items, rewards, positions, context = history.rows_to_learn(rows)
-        if positions is not None and attention is None and positions.max() >= slots:
+        if positions is not None and positions.max() >= slots:
+            if attention is not None:
+                raise ValueError(
+                    f"the log has {positions.max() + 1} positions, and attention only {slots}: "
+                    "leave out the lower rows, or leave attention to be learnt"
+                )
             shop._attention = Learnt(len(shop._items.ids), positions.max() + 1)
         shop.learn(items, rewards, positions, context)
         return shop
