@@ -188,6 +188,12 @@ def test_its_log_can_be_read_and_started_from():
     assert chances(again) == pytest.approx(chances(fresh), abs=1e-6)
 
 
+def test_the_advice_on_a_large_reward_can_be_followed():
+    with pytest.raises(ValueError, match="reward='gaussian'"):
+        Catalog(ITEMS).learn("hat", 12.5)
+    assert Catalog(ITEMS, reward="gaussian").learn("hat", 12.5) == 1
+
+
 def test_a_logs_weights_and_real_rewards():
     counted = Catalog.from_log({"item": ["a", "b", "a"], "clicked": [1, 0, 0], "weight": [2, 3, 1]}, "thompson")
     plain = Catalog.from_log({"item": list("aabbba"), "clicked": [1, 1, 0, 0, 0, 0]}, "thompson")

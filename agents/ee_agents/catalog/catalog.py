@@ -37,7 +37,7 @@ class Catalog:
         slots: how many items a page shows.
         seed: with None, each fork, copy and load draws apart from the others.
         features: for a contextual policy, their number or a sample of contexts. By default, those of the first context.
-        reward: "real" for rewards outside [0, 1].
+        reward: "real" or "gaussian" for rewards outside [0, 1].
         attention: each slot's chance of being seen. By default it is learnt.
     """
 
@@ -58,7 +58,7 @@ class Catalog:
         if known.copies:
             raise ValueError(f"a catalog takes an agent for one environment, and this is a batch of {known.copies}")
         if reward is not None:
-            checks.choice("reward", reward, ("bernoulli", "real"))
+            checks.choice("reward", reward, ("bernoulli", "real", "gaussian"))
         if slots > 1 and not is_compiled(kind):
             raise ValueError(f"only a compiled Policy can fill {slots} slots, and {kind.name} is not one")
         self._contexts = contexts_for(kind, features, known)
