@@ -303,6 +303,7 @@ def test_an_agent_that_is_not_compiled(tmp_path):
         (lambda shop: shop.remove(["hat", "vase"]), "never had"),
         (lambda shop: shop.choose(allowed=[]), "no item"),
         (lambda shop: Catalog(range(3)).choose(allowed=np.array([False, False, True])), "not a True or False"),
+        (lambda shop: shop.choose({"Weight": 70}).rows([0, 0]), "'Weight', which means something else"),
         (lambda shop: Catalog().choose(), "no items"),
         (lambda shop: Catalog(ITEMS, "linucb").choose(), "needs a context"),
         (lambda shop: Catalog(ITEMS, "linucb").choose({}), "it has none"),
