@@ -45,6 +45,11 @@ def cached_dispatcher(function: FunctionType, options: dict[str, object], signat
     return dispatcher
 
 
+def awaits_entry(dispatcher: Dispatcher) -> bool:
+    """Whether it has a cache on disk, which is still empty."""
+    return isinstance(dispatcher._cache, _Forgiving) and not Path(dispatcher._cache._cache_file._index_path).exists()
+
+
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
     """The compiler, its settings and the processor."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import numba
 from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
-from ee_gym.compiler.cache import Arguments, cached_dispatcher
+from ee_gym.compiler.cache import Arguments, awaits_entry, cached_dispatcher
 from ee_gym.compiler.errors import CompileError, cause_of
 from ee_gym.compiler.pipeline import INLINED
 
@@ -44,10 +45,15 @@ class Compiled:
         if known := dispatcher.overloads.get(signature):
             return known.entry_point
         try:
-            with _keeping_interrupts():
+            with _keeping_interrupts(), _without_collection():
                 return dispatcher.compile(signature)
         except numba.TypingError as error:  # in one of our rules, on an attribute that a user's class replaced
             raise CompileError(cause_of(str(error))) from None
+
+    def awaits_cache(self, *signature: numba.types.Type) -> bool:
+        """Whether `entry_point` would compile, and keep the result on disk."""
+        dispatcher = self._dispatcher(signature, signature)
+        return signature not in dispatcher.overloads and awaits_entry(dispatcher)
 
     def optimised_code(self, *signature: numba.types.Type) -> str:
         """The LLVM instructions for these types, compiled afresh, as the cache keeps only machine code."""
@@ -84,6 +90,18 @@ def over_struct(function: Callable[..., object]) -> Compiled:
 def over_struct_with_gil(function: Callable[..., object]) -> Compiled:
     """The same, for a call that takes less time than releasing the GIL would."""
     return Compiled(function, _nrt=False, nogil=False)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """numba makes millions of objects that stay alive, and looking for garbage among them is a sixth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from ee_bench.comparison.compiling import prepare_all
 from ee_bench.comparison.executors import ExecutorLike, submitting
 from ee_bench.comparison.runners.runner import Report, Runner, Seeds
 from ee_bench.report.record import Tally
@@ -23,8 +24,7 @@ def play_here(runners: list[Runner], seeds: Seeds, threads: int, report: Report)
             raise _Stopped
         report(pulls)
 
-    for runner in runners:
-        runner.prepare()
+    prepare_all(runners, threads)
     jobs = [(runner, block) for runner in runners for block in runner.blocks()]
     with ThreadPoolExecutor(threads) as pool:
         try:

@@ -1,7 +1,6 @@
 """The fused loop on the CPU: a tile of runs goes through its whole horizon while it is in cache."""
 
 import time
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from ee_bench.comparison.runners.step import REGRET, REWARD, make_step
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
 from ee_gym.compiler.argument_types import INT, REAL_CUBE, REALS, SEEDS
+from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.jit import Compiled, over_struct
 from ee_gym.compiler.snapshot import Snapshot
 from ee_gym.compiler.structs import Compilable, Pinned, local
@@ -87,7 +87,7 @@ class Fused(Runner):
         if mostly_spare or self.update_every > _MOST_DELAY:
             self.lanes = 1
         self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
-        self._idle: list[tuple[Tile, Callable[..., None]]] = []  # what a finished block has left for the next
+        self._idle: list[tuple[Tile, Pinned]] = []  # what a finished block has left for the next
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_idle": []}
@@ -95,18 +95,28 @@ class Fused(Runner):
     def smallest_block(self) -> int:
         return self.lanes * -(-_BLOCK_WORK // (self._work * self.experiment.horizon))
 
-    def prepare(self) -> None:
-        self._idle.append(self._build())
+    def can_compile_elsewhere(self) -> bool:
+        """Another process may not be able to import a user's class."""
+        problem, (tile, form) = self.experiment.problem, self._take()
+        self._idle.append((tile, form))
+        is_ours = not is_users(type(problem)) and not is_users(type(tile.runs.chooser.policy))
+        return is_ours and LOOPS[self.lanes].awaits_cache(form.type, *ARGUMENTS)
 
-    def _build(self) -> tuple[Tile, Callable[..., None]]:
-        tile = Tile(self, self.lanes)
-        return tile, Pinned(tile).bind(LOOPS[self.lanes], *ARGUMENTS)
+    def prepare(self) -> None:
+        tile, form = self._take()
+        form.bind(LOOPS[self.lanes], *ARGUMENTS)
+        self._idle.append((tile, form))
+
+    def _take(self) -> tuple[Tile, Pinned]:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            tile = Tile(self, self.lanes)
+            return tile, Pinned(tile)
 
     def play(self, seeds: Seeds, report: Report) -> Tally:
-        try:
-            tile, loop = self._idle.pop()
-        except IndexError:
-            tile, loop = self._build()
+        tile, form = self._take()
+        loop = form.bind(LOOPS[self.lanes], *ARGUMENTS)
         tally, horizon, unsigned = self.experiment.tally(len(seeds)), self.experiment.horizon, seeds.astype(np.uint64)
         steps, pulls = -(-len(seeds) // self.lanes) * horizon, len(seeds) * horizon
         start, stride = 0, max(1, _BLOCK_WORK // self._work)
@@ -116,5 +126,5 @@ class Fused(Runner):
             tile.runs.chooser.check()
             report(pulls * stop // steps - pulls * start // steps)
             start, stride = stop, max(1, int(stride * min(8, _SLICE / (time.perf_counter() - began))))
-        self._idle.append((tile, loop))
+        self._idle.append((tile, form))
         return tally

@@ -37,6 +37,10 @@ class Runner(ABC):
     def smallest_block(self) -> int:
         return 1
 
+    def can_compile_elsewhere(self) -> bool:
+        """Whether `prepare` has compiling to do, which another process could leave in the disk cache."""
+        return False
+
     def prepare(self) -> None:  # noqa: B027
         """Do any compiling now, in the caller's thread, where Ctrl-C can reach it."""
 
