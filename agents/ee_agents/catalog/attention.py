@@ -84,6 +84,15 @@ class Learnt(Attention):
         self.values = np.exp(logs - logs.max())
 
 
+def attention_for(given: ArrayLike | None, n_arms: int, slots: int) -> Attention:
+    if given is None:
+        return Learnt(n_arms, slots) if slots > 1 else Attention([1])
+    values = checks.array("attention", given, 1, 1 / checks.MAX_REWARD, 1)
+    if len(values) != slots:
+        raise ValueError(f"attention must have a value for each of the {slots} slots, not {len(values)}")
+    return Attention(values)
+
+
 def _evidence(views: Floats, clicks: Floats, logs: Floats) -> tuple[Floats, Floats]:
     """The slope of some items' log-likelihood in the logs of the attention, and how sharply it curves down."""
     clicked = clicks.any(1)

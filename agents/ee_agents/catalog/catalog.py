@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ee_agents import saving
 from ee_agents.agent import AGENTS, Agent
 from ee_agents.catalog import contexts, history
-from ee_agents.catalog.attention import Attention, Learnt
+from ee_agents.catalog.attention import Attention, Learnt, attention_for
 from ee_agents.catalog.building import PolicyLike, builder, contexts_for
 from ee_agents.catalog.choice import Choice
 from ee_agents.catalog.contexts import Context, Contexts
@@ -63,7 +63,7 @@ class Catalog:
             raise ValueError(f"only a compiled Policy can fill {slots} slots, and {kind.name} is not one")
         self._contexts = contexts_for(kind, features, known)
         n_arms = max(len(ids), slots, known.n_arms)
-        page = Task(n_arms, slots=slots, click_model="position", attention=attention)
+        page = Task(n_arms, slots=slots, click_model="position")
         task = replace(
             page if is_compiled(kind) else Task(n_arms),
             reward_kind=reward or known.reward_kind,
@@ -74,7 +74,7 @@ class Catalog:
         if isinstance(policy, Agent) and len(ids) > known.n_arms:
             self._player.agent.reset(arms=list(range(known.n_arms, len(ids))))
         self._items = Items([*ids, *[None] * (n_arms - len(ids))], list(range(n_arms - 1, len(ids) - 1, -1)))
-        self._attention = Attention(page.attention) if attention is not None or slots == 1 else Learnt(n_arms, slots)
+        self._attention = attention_for(attention, n_arms, slots)
         self._start()
 
     def _start(self) -> None:

@@ -262,8 +262,11 @@ def _update_rows(
     chooser, lane, steps = driver.chooser, uint64(0), 0
     feedback: ByPosition = chooser.feedback  # type: ignore[assignment]
     chooser.policy.expect_rewards(lane, len(arms))
+    for row in range(len(arms)):  # clicks are counted first, so that their place among the misses does not matter
+        if rewards[row]:
+            feedback.completes_look(uint64(arms[row]), lane, rewards[row], attention[slots[row]])
     for row in range(len(arms)):
-        if feedback.completes_look(uint64(arms[row]), lane, rewards[row], attention[slots[row]]):
+        if rewards[row] or feedback.completes_look(uint64(arms[row]), lane, 0.0, attention[slots[row]]):
             chooser.policy.see(lane, features[row])
             chooser.policy.learn(uint64(arms[row]), lane, rewards[row])
         steps += slots[row] == 0

@@ -13,7 +13,19 @@ from ee_gym.kernels.maths import NAN, Int, Real
 from ee_gym.kernels.random import PATIENT, QUICK, Noise, attempt_beta
 from ee_gym.state import Stateful
 
-BELIEF_METHODS = ("add", "clear", "scale_down", "parameters", "faded", "draw", "quantile", "evidence", "kl_bound")
+BELIEF_METHODS = (
+    "add",
+    "clear",
+    "scale_down",
+    "parameters",
+    "faded",
+    "draw",
+    "quantile",
+    "evidence",
+    "kl_bound",
+    "expect",
+)
+MOST_REFITS = 3  # after a run of rewards; each goes on from where the last one stopped
 
 
 class BetaBelief(Stateful):
@@ -41,6 +53,9 @@ class BetaBelief(Stateful):
     def clear(self, arm: Int, lane: Int) -> None:
         self.pulls[arm, lane] = self.wins[arm, lane] = 0
         self.a[arm, lane], self.b[arm, lane] = self.prior(arm, lane)
+
+    def expect(self, lane: Int, count: Int) -> None:
+        """As `Policy.expect_rewards`."""
 
     def scale_down(self, arm: Int, lane: Int, factor: Real) -> None:
         """Multiply the weight of all the arm's rewards, for `faded`."""

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ee_agents.policies.beta_belief import BetaBelief
+from ee_agents.policies.beta_belief import MOST_REFITS, BetaBelief
 from ee_agents.policies.empirical_bayes import fit_beta, fit_normal
 from ee_agents.policies.normal_belief import UNTRIED_SPREAD, NormalBelief
 from ee_agents.policies.population import Population
+from ee_agents.policies.schedule import Postponement
 from ee_agents.policy import Policy
 from ee_gym.kernels.casts import uint64
 from ee_gym.kernels.maths import Int, Real
@@ -31,7 +32,7 @@ class HierarchicalBeta(BetaBelief):
         self.sharpness = self.per_lane(np.float32, name="beta.sharpness")
         self.prior_a[:] = self.prior_b[:] = self.sharpness[:] = 1
         self.rewards, self.due = self.per_lane(name="beta.rewards"), self.per_lane(name="beta.due")
-        self.due[:] = FIRST_FIT
+        self.due[:], self.postponement = FIRST_FIT, Postponement(policy)
 
     def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
         return self.prior_a[lane], self.prior_b[lane]
@@ -41,6 +42,11 @@ class HierarchicalBeta(BetaBelief):
         self.rewards[lane] += 1
         if self.rewards[lane] >= self.due[lane]:
             self.due[lane] = self.rewards[lane] + min(FIRST_FIT + self.rewards[lane] / 4, 64.0 * self.population.memory)
+            if not self.postponement.holds(lane):
+                self._refit(lane)
+
+    def expect(self, lane: Int, count: Int) -> None:
+        for _ in range(min(self.postponement.switch(lane, count), MOST_REFITS)):
             self._refit(lane)
 
     def clear(self, arm: Int, lane: Int) -> None:

@@ -12,7 +12,7 @@ from ee_agents.policies.empirical_bayes import fit_normal
 from ee_agents.policies.normal_belief import CAUTIOUS_PULLS, UNTRIED_SPREAD
 from ee_agents.policies.population import Population
 from ee_agents.policies.regressions import Regressions
-from ee_agents.policies.schedule import Schedule
+from ee_agents.policies.schedule import Postponement, Schedule
 from ee_agents.policies.weight_prior import WeightPrior
 from ee_agents.policy import Policy
 from ee_gym import checks
@@ -39,6 +39,7 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         self.scale, self.regressions = scale, Regressions(self)
         self.weight_prior, self.caution = WeightPrior(self, self.regressions.size), Caution(self)
         self.population, self.schedule = Population(self), Schedule(self, "fit")
+        self.postponement = Postponement(self)
         self.origin = self.per_lane(name="fit.origin")  # the first reward, from which all are measured
         self.total = self.per_lane(name="fit.total")  # the variance of the rewards, within and between arms
         self.pooled = self.per_lane(name="fit.pooled")  # that of the noise, over all arms
@@ -70,13 +71,15 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         if self.schedule.count(lane, reward):
             cost = self.n_arms * fits.size / 8  # of a fit, in steps
             self.schedule.wait(lane, max(rewards / 5, min(rewards, cost)))
-            fits.catch_up(lane)
-            self._refit(lane)
+            if not self.postponement.holds(lane):
+                self._refit(lane)
 
     def expect_rewards(self, lane: Int, count: Int) -> None:
         """For many, it is cheaper to find the posteriors anew than to follow each."""
         self.regressions.catch_up(lane)
         self.regressions.lags[lane] = count > self.n_arms * self.regressions.size
+        for _ in range(self.postponement.switch(lane, count)):
+            self._refit(lane)
 
     def forget(self, arm: Int, lane: Int) -> None:
         if self.total[lane] > 0:  # or there is nothing yet to learn from it
@@ -125,12 +128,15 @@ class HierarchicalLinear(Policy, name="hierarchical-linear"):
         self.pooled[lane] = (residuals + CAUTIOUS_PULLS * total) / (freedoms + CAUTIOUS_PULLS)
 
     def _evidence(self, arm: Int, lane: Int) -> tuple[Real, Real]:
-        """The pulls and the average reward, with no features, that would say as much of the arm's level."""
+        """The pulls and the average reward, with no features, that would say as much of the arm's level.
+
+        The fit gives them all the pooled noise. With its own, an arm that was clicked would count for less.
+        """
         fits = self.regressions
         if not (fits.pulls(arm, lane) and self.total[lane] > 0):
             return fits.pulls(arm, lane), fits.average(arm, lane)
         level, trust = fits.level(arm, lane)
-        pulls = self.pooled[lane] / fits.prior[lane, 0] * trust / (1 - trust)
+        pulls = fits.noise[arm, lane] / fits.prior[lane, 0] * trust / (1 - trust)
         return pulls, fits.usual[lane, 0] + (level - fits.usual[lane, 0]) / trust
 
     def _fit_levels(self, lane: Int, total: Real) -> None:

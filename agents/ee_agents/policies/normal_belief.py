@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ee_agents.engine.families import Normal
-from ee_agents.policies.beta_belief import BELIEF_METHODS
-from ee_agents.policies.schedule import Schedule
+from ee_agents.policies.beta_belief import BELIEF_METHODS, MOST_REFITS
+from ee_agents.policies.schedule import Postponement, Schedule
 from ee_agents.policy import Policy
 from ee_gym.arrays import Floats
 from ee_gym.kernels.bounds import normal_upper_quantile
@@ -54,6 +54,7 @@ class NormalBelief(Stateful):
         self.noise_variance = estimate("noise_variance", (noise or 0) ** 2)
         self.total_variance = estimate("total_variance", 0)
         self.schedule = Schedule(policy, "normal")
+        self.postponement = Postponement(policy)
 
     def prior(self, arm: Int, lane: Int) -> tuple[Real, Real]:
         """Its mean and its variance."""
@@ -68,9 +69,14 @@ class NormalBelief(Stateful):
         )
         if weight > 0 and self.schedule.count(lane, reward):
             self.schedule.wait(lane, min(self.schedule.rewards[lane] / 8, 16.0 * self.n_arms))
-            self._refit(lane, 1 / weight)  # the newest reward counts as one pull
+            if not self.postponement.holds(lane):
+                self._refit(lane, 1 / weight)  # the newest reward counts as one pull
         else:
             self._summarise(arm, lane)
+
+    def expect(self, lane: Int, count: Int) -> None:
+        for _ in range(min(self.postponement.switch(lane, count), MOST_REFITS)):
+            self._refit(lane, 1.0)
 
     def clear(self, arm: Int, lane: Int) -> None:
         self.pulls[arm, lane] = self.average[arm, lane] = self.scatter[arm, lane] = 0

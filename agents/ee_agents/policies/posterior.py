@@ -103,5 +103,9 @@ class Posterior(Policy):
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.belief.add(arm, lane, 1, reward)
 
+    def expect_rewards(self, lane: Int, count: Int) -> None:
+        if not self.forgets:
+            self.belief.expect(lane, count)
+
     def forget(self, arm: Int, lane: Int) -> None:
         self.belief.clear(arm, lane)

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from ee_agents.policy import Policy
 from ee_gym.kernels.maths import Int, Real
-from ee_gym.state import Stateful
+from ee_gym.state import LANE, Stateful
 
 
 class Schedule(Stateful):
@@ -29,3 +31,23 @@ class Schedule(Stateful):
 
     def wait(self, lane: Int, rewards: Real) -> None:
         self.due[lane] = self.rewards[lane] + rewards
+
+
+class Postponement(Stateful):
+    """Holds refits back until the end of a run of rewards, so that they do not depend on its order."""
+
+    compiled_methods = ("holds", "switch")
+
+    def __init__(self, policy: Policy) -> None:
+        self.share_state(policy)
+        self.held = self.declare_state((), (LANE,), np.int64, saved=False)  # 1 more than their number, during a run
+
+    def holds(self, lane: Int) -> bool:
+        """Whether the refit that is due must wait."""
+        self.held[lane] += self.held[lane] > 0
+        return self.held[lane] > 0
+
+    def switch(self, lane: Int, count: Int) -> Int:
+        """As `Policy.expect_rewards`. Returns how many refits were held back."""
+        held, self.held[lane] = self.held[lane] - 1, count > 0
+        return max(held, 0)
