@@ -10,16 +10,19 @@ from numpy.typing import ArrayLike
 
 from ee_gym import checks
 from ee_gym.bandits.problem import Problem
+from ee_gym.compiler.hints import sixteen_at_a_time, unrolled_if
 from ee_gym.compiler.structs import Constant
-from ee_gym.kernels.casts import float32, uint64
-from ee_gym.kernels.maths import HALF, Int, exp, fma
+from ee_gym.kernels.casts import float32, float64, uint64
+from ee_gym.kernels.maths import HALF, ZERO, Int, Real, exp, fma
 from ee_gym.kernels.random import Noise, below, normal, part, uniform, word
-from ee_gym.state import ARM, LANE, ROW
+from ee_gym.state import LANE, ROW
 from ee_gym.task import Task
 
 if TYPE_CHECKING:
     from ee_gym.bandits.dataset import Dataset
     from ee_gym.logs.header import Features
+
+PADDING = 16  # float32s in a vector
 
 
 class Contextual(Problem):
@@ -65,7 +68,6 @@ class Contextual(Problem):
 
             encode = None if encode is None else checks.flag("encode", encode)
             self._use_data(horizon, read_dataset(features, labels, rewards, columns, encode, encoding), noise)
-        self.weights = self.declare_state((self.n_arms, self.n_weights), (LANE, ARM, ROW), np.float32)
 
     def _simulate(self, n_arms: int, horizon: int, n_features: int | None, reward: str, noise: float | None) -> None:
         linear = checks.choice("reward", reward, ("linear", "logistic")) == "linear"
@@ -74,7 +76,11 @@ class Contextual(Problem):
         self.n_features = self.n_weights = Constant(size)
         self.feature_bound = math.sqrt(3 / size)
         self.mean_bound *= self.feature_bound * size
-        self.deal = self._deal_linear if linear else self._deal_logistic
+        self.deal, self.link = self._deal_simulated, self._linear if linear else self._logistic
+        arms, self.few = -(-self.n_arms // PADDING) * PADDING, Constant(size <= PADDING)
+        self.weights = self.declare_state((size, arms), (LANE, ROW, ROW), np.float32)
+        self.products = self.declare_state((arms,), (LANE, ROW), np.float32)
+        self.drawn = self.declare_state((-(-size // PADDING) * PADDING,), (LANE, ROW), np.float32)
 
     def _use_data(self, horizon: int, data: "Dataset", noise: float | None) -> None:
         self.n_rows, size = data.rows.shape
@@ -85,7 +91,7 @@ class Contextual(Problem):
         else:
             super().__init__(len(data.arms), horizon, "gaussian", noise or 0.0, n_features=size)
         self.classes, self.encoder, self.notes = data.arms, data.encoder, data.notes
-        self.n_weights = Constant(0)
+        self.n_weights, self.weights = Constant(0), self.declare_state((0, 0), (LANE, ROW, ROW), np.float32)
         self.feature_bound = float(abs(data.rows).max()) or 1.0
         self.deal = self._deal_row
         if isinstance(data.rows, np.ndarray):
@@ -108,31 +114,45 @@ class Contextual(Problem):
     def start(self, lane: Int, noise: Noise) -> None:
         for arm in range(self.n_arms):
             for j in range(self.n_weights):
-                self.weights[lane, arm, j] = normal(part(noise, arm * self.n_weights + j))
+                self.weights[lane, j, arm] = normal(part(noise, arm * self.n_weights + j))
 
     def advance(self, lane: Int, t: Int, noise: Noise) -> None:
         self.deal(lane, noise)
-        self.find_top(lane)
 
-    def _deal_linear(self, lane: Int, noise: Noise) -> None:
+    def _deal_simulated(self, lane: Int, noise: Noise) -> None:
+        """Its loops run over whole vectors, of which `drawn` and `products` have room for the spare ends."""
+        for j in range(uint64(self.drawn.shape[1])):
+            value = (uniform(part(noise, j)) - HALF) * float32(2 * self.feature_bound)
+            self.drawn[lane, j] = value if j else float32(self.feature_bound / math.sqrt(3))
+            sixteen_at_a_time()
         for j in range(uint64(self.n_features)):
-            self.features[lane, j] = (uniform(part(noise, j)) - HALF) * float32(2 * self.feature_bound)
-        self.features[lane, 0] = self.feature_bound / math.sqrt(3)
-        for arm in range(uint64(self.n_arms)):
-            total = float32(0)
+            self.features[lane, j] = self.drawn[lane, j]
+        arm = uint64(0)
+        while arm < uint64(self.products.shape[1]):
+            total = ZERO
             for j in range(uint64(self.n_features)):
-                total = fma(self.weights[lane, arm, j], self.features[lane, j], total)
-            self.means[arm, lane] = total
-
-    def _deal_logistic(self, lane: Int, noise: Noise) -> None:
-        self._deal_linear(lane, noise)
+                total = fma(self.weights[lane, j, arm], self.drawn[lane, j], total)
+                unrolled_if(self.few)
+            self.products[lane, arm] = total
+            arm += uint64(1)
+            sixteen_at_a_time()
+        top = -math.inf
         for arm in range(uint64(self.n_arms)):
-            self.means[arm, lane] = 1 / (1 + exp(-self.means[arm, lane]))
+            self.means[arm, lane] = mean = self.link(self.products[lane, arm])
+            top = max(top, mean)
+        self.top[lane] = top
+
+    def _linear(self, product: Real) -> Real:
+        return float64(product)
+
+    def _logistic(self, product: Real) -> Real:
+        return 1 / (1 + exp(-product))
 
     def _deal_row(self, lane: Int, noise: Noise) -> None:
         row = below(word(noise, 0), self.n_rows)
         self.show_row(lane, row)
         self.pay_row(lane, row)
+        self.find_top(lane)
 
     def _show_dense(self, lane: Int, row: Int) -> None:
         for j in range(uint64(self.n_features)):

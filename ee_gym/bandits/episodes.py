@@ -29,7 +29,7 @@ class Episodes(Pinning, Compilable):
     def __init__(self, problem: Problem, lanes: int, observation: str | None) -> None:
         observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
         self.simulator = make_simulator(problem, lanes, "F")
-        self.n_arms, self.horizon, self.n_features = problem.n_arms, problem.horizon, int(problem.n_features)
+        self.n_arms, self.horizon, self.n_features = problem.n_arms, problem.horizon, problem.n_features or Constant(0)
         self.space = _space(problem, observation)
         self.task = replace(problem.describe(), observation=observation, observation_shape=self.space.shape)
         self.show = self._show_last if observation == "last" else self._show_nothing
@@ -68,9 +68,13 @@ class Episodes(Pinning, Compilable):
     def step(self, lane: Int, arm: Int) -> tuple[Real, Real, Int]:
         """Returns the reward, the regret and the arm that was replaced afterwards, or -1."""
         reward, regret = self.simulator.pay(self.simulator.pull(arm, lane), lane, self.t[lane])
+        return reward, regret, self.conclude(lane, arm, reward)
+
+    def conclude(self, lane: Int, arm: Int, reward: Real) -> Int:
+        """The rest of a step, once it is paid."""
         self.record(lane, arm, 1.0, reward)
         self.show(lane, arm, reward)
-        return reward, regret, self.end_step(lane)
+        return self.end_step(lane)
 
     def record(self, lane: Int, arm: Int, pulls: Real, reward: Real) -> None:
         self.tally[lane, arm, 0] = pulls = self.tally[lane, arm, 0] + pulls

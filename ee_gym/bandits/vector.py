@@ -12,6 +12,7 @@ from ee_gym.bandits import rendering
 from ee_gym.bandits.episodes import Episodes
 from ee_gym.bandits.problem import ProblemLike, make_problem
 from ee_gym.compiler.argument_types import FLAG_TABLE, FLAGS, INTS, REALS, SEEDS
+from ee_gym.compiler.hints import eight_wide_if
 from ee_gym.compiler.jit import over_struct
 from ee_gym.compiler.structs import Pinning, local, pinned
 from ee_gym.env import Info, Observation
@@ -39,9 +40,17 @@ def _step(
         invalid |= uint64(arms[lane]) >= uint64(episodes.n_arms)
     if invalid:
         return False
+    simulator = episodes.simulator
     for lane in range(uint64(len(arms))):
         if where[lane]:
-            rewards[lane], regrets[lane], retired = episodes.step(lane, uint64(arms[lane]))
+            rewards[lane] = simulator.pull(uint64(arms[lane]), lane)  # the mean, until it is paid
+    for lane in range(uint64(len(arms))):
+        if where[lane]:
+            rewards[lane], regrets[lane] = simulator.pay(rewards[lane], lane, episodes.t[lane])
+        eight_wide_if(simulator.vectorises)
+    for lane in range(uint64(len(arms))):
+        if where[lane]:
+            retired = episodes.conclude(lane, uint64(arms[lane]), rewards[lane])
             ended[lane] = episodes.t[lane] == episodes.horizon
             if retired >= 0:
                 replaced[lane, retired] = True
