@@ -17,6 +17,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+import ee_gym
 import hand_tuned
 import peers
 from ee_agents import AGENTS, Policy, make, play
@@ -85,6 +86,12 @@ def fastest(libraries: Mapping[str, Callable[[str], Job | None]], agent: str) ->
     return next((f"{rates[name]:.3g} ({name})" for name in sorted(rates, key=lambda name: -rates[name])), "")
 
 
+def by_hand(name: str, runs: int, arms: int, horizon: int, prior: tuple[int, int] | None = None) -> float:
+    """A hand-tuned loop, which draws its problems as `compare` does."""
+    loop, rng, shape = getattr(hand_tuned, name), np.random.default_rng(0), (runs, arms)
+    return rate_of(runs * horizon, lambda: loop(rng.beta(*prior, shape) if prior else rng.random(shape), horizon, rng))
+
+
 def grid() -> Rows:
     """`compare` beside the hand-tuned loops, on one thread."""
     yield ["arms", "runs", "horizon", "Thompson", "hand-tuned", "ratio", "UCB", "hand-tuned", "ratio"]
@@ -94,12 +101,19 @@ def grid() -> Rows:
     for arms, runs, horizon in shapes:
         row: list[object] = [arms, runs, horizon]
         for name, work in (("thompson", 10**7), ("ucb", 2 * 10**8)):
-            rng = np.random.default_rng(0)
-            means = rng.random((min(runs, max(1, work // (arms * horizon))), arms))  # its rate does not need them all
-            theirs = rate_of(len(means) * horizon, getattr(hand_tuned, name), means, horizon, rng)
+            theirs = by_hand(name, min(runs, max(1, work // (arms * horizon))), arms, horizon)  # some runs are enough
             ours = compared("Bandit-v0", name, runs, horizon, n_arms=arms)
             row += [ours, theirs, f"{ours / theirs:.1f}x"]
         yield row
+
+
+def catalogue() -> Rows:
+    """One run of Thompson sampling for 100,000 steps, with means from Beta(2, 98)."""
+    yield ["arms", "`compare`", "hand-tuned", "ratio"]
+    for arms in (1000, 10_000):
+        ours = compared("Bandit-v0", "thompson", 1, 100_000, n_arms=arms, prior=(2, 98))
+        theirs = by_hand("thompson", 1, arms, 10**8 // arms, (2, 98))  # its cost is the same at every step
+        yield [arms, ours, theirs, f"{ours / theirs:.0f}x"]
 
 
 def agents() -> Rows:
@@ -108,14 +122,13 @@ def agents() -> Rows:
     for name, kind in AGENTS.items():
         if issubclass(kind, Policy):
             env = "ee_gym/ContextualBandit-v0" if kind.contextual else "ee_gym/Bandit-v0"
-            runs = 32 if name == "bayes-ucb" else COPIES
             batched = fastest(peers.BATCH, name)
             if name == "linucb":
                 rng = np.random.default_rng(0)
-                by_hand = rate_of(200_000, hand_tuned.linucb, rng.normal(size=(100, 10, 10)), 2000, rng)
-                batched = f"{by_hand:.3g} (hand-tuned)"
-            single, vector = looped(gym.make(env), name, 2000), looped(gym.make_vec(env, runs), name, 500)
-            yield [name, single, fastest(peers.ONE_RUN, name), vector, compared(env, name, runs, 2000), batched]
+                theirs = rate_of(200_000, hand_tuned.linucb, rng.normal(size=(100, 10, 10)), 2000, rng)
+                batched = f"{theirs:.3g} (hand-tuned)"
+            single, vector = looped(gym.make(env), name, 2000), looped(gym.make_vec(env, COPIES), name, 500)
+            yield [name, single, fastest(peers.ONE_RUN, name), vector, compared(env, name, COPIES, 2000), batched]
 
 
 def environments() -> Rows:
@@ -125,7 +138,7 @@ def environments() -> Rows:
         log, rng = Path(folder, "log.csv"), np.random.default_rng(0)
         rows = np.column_stack([rng.integers(10, size=10**5), rng.random(10**5) < 0.02])
         np.savetxt(log, rows, "%d", ",", header="item,clicked", comments="")
-        for name in ("Bandit-v0", "DriftingBandit-v0", "ColdStartBandit-v0", "ContextualBandit-v0", "ReplayBandit-v0"):
+        for name in (name for name in ee_gym.ENVIRONMENTS if "Bandit" in name):
             env, options = f"ee_gym/{name}", dict[str, Any](log=log) if name.startswith("Replay") else {}
             single, vector = gym.make(env, **options), gym.make_vec(env, COPIES, **options)
             yield [name, stepped(single, 1000), stepped(vector, 1000), compared(env, "random", 4096, 2000, **options)]
@@ -178,6 +191,6 @@ def gpu() -> Rows:
 
 if __name__ == "__main__":
     # A child's peak memory starts from its parent's, so the command goes first, while this process is small.
-    for section in sys.argv[1:] or ("command", "grid", "agents", "environments", "threads"):
+    for section in sys.argv[1:] or ("command", "grid", "catalogue", "agents", "environments", "threads"):
         print(f"\n{section}: {globals()[section].__doc__} Rates are millions of pulls a second.\n")
         print_table(globals()[section]())

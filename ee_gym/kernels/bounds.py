@@ -9,7 +9,6 @@ from ee_gym.kernels.maths import HALF, NAN, ONE, TWO, ZERO, Real, exp, expm1, fm
 
 _TINY = float32(1e-20)
 _CERTAIN = float32(18)  # from this y on, q is 1 in float32
-_TERMS = 6  # of the continued fraction in float32
 
 
 @kernel
@@ -49,23 +48,23 @@ def normal_upper_quantile(tail: Real) -> Real:
 
 
 @kernel
-def attempt_beta_quantile(a: Real, b: Real, tail: Real) -> Real:
+def attempt_beta_quantile(a: Real, b: Real, tail: Real, terms: int = 6) -> Real:
     """`beta_upper_quantile` in float32 and without branches, or NaN where that leaves it in doubt.
 
-    It does so for a shape below 1, and often for a tail above 5%. The tail is the density over a continued fraction,
-    so the quantile is nearly a KL bound, with the same y. One of Halley's steps from there has only the fraction's
-    first term, and a second has them all.
+    It does so for a shape below 1, and the nearer the middle, the more often. The tail is the density over a continued
+    fraction, so the quantile is nearly a KL bound, with the same y. One of Halley's steps from there goes one term into
+    the fraction, and a second goes `terms`, which must be a literal.
     """
     n, log_tail = a + b, log(tail)
     p, rest, height = a / n, b / n, _log_peak(a, b) - log_tail
     y = _near_kl_bound(p, rest, -log_tail / n)
     y = _near_kl_bound(p, rest, max(height - log(ONE + b * y / (ONE + y)), float32(0.1)) / n)
     gap = -rest * expm1(-y)
-    step, _ = _toward_quantile(a, b, height, y, gap, (n * gap + ONE) * (b / (b + ONE)))
+    step, _ = _toward_quantile(a, b, height, y, gap, _upper_fraction(a, b, p + gap, rest - gap, n * gap, 1)[0])
     y += (p + gap) * step * fma(HALF * step, rest - gap, ONE)
     gap = -rest * expm1(-y)
     x, left = p + gap, rest - gap
-    fraction, doubt = _upper_fraction(a, b, x, left, n * gap)
+    fraction, doubt = _upper_fraction(a, b, x, left, n * gap, terms)
     step, miss = _toward_quantile(a, b, height, y, gap, fraction)
     growth = step * fma(fma(fma(step, 1 / 24, 1 / 6), step, HALF), step, ONE)  # of the odds
     sure = (abs(miss) < float32(0.2)) & (doubt < float32(2e-4)) & (min(a, b) >= ONE)
@@ -87,13 +86,13 @@ def beta_tail_bound(a: Real, b: Real, x: Real, left: Real) -> Real:
     """
     n = a + b
     rise, fall, slope = a * log(x * n / a), b * log(left * n / b), b * x * float32(1 - 1e-6) - a * left
-    rounding = fma(n + rise - fall, 1e-6, 0.01)
-    return min(exp(_log_peak(a, b) + rise + fall + rounding) / slope, ONE) if slope > ZERO else ONE
+    margin = fma(n + abs(rise) + abs(fall), 1e-6, float32(0.01 if min(a, b) >= ONE else 0.3))
+    return min(exp(_log_peak(a, b) + rise + fall + margin) / slope, ONE) if slope > ZERO else ONE
 
 
 @kernel
 def _log_peak(a: Real, b: Real) -> Real:
-    """The log of the highest density of the logit of Beta(a, b), or for a shape below 1, a little more."""
+    """The log of the highest density of the logit of Beta(a, b). For a shape below 1, it is at most 0.3 too low."""
     return HALF * log(a * (b / (a + b)) * float32(0.5 / math.pi)) + _stirling(a + b) - _stirling(a) - _stirling(b)
 
 
@@ -105,14 +104,14 @@ def _stirling(x: Real) -> Real:
 
 
 @kernel
-def _upper_fraction(a: Real, b: Real, x: Real, left: Real, excess: Real) -> tuple[Real, Real]:
+def _upper_fraction(a: Real, b: Real, x: Real, left: Real, excess: Real, terms: int) -> tuple[Real, Real]:
     """The density of the logit over the tail, and the share of that which the last term changed.
 
     This is the fraction of DiDonato and Morris (1992), in which nothing cancels. `excess` is (a + b) x - a.
     """
     inverse = ONE / (b + ONE)
     top, bottom, last_top, last_bottom = (excess + ONE) * b * inverse, ONE, ONE, float32(0)
-    for term in range(1, _TERMS + 1):
+    for term in range(1, terms + 1):
         k = float32(term)
         shared = k * (a - k) * left * inverse
         numerator = (b + k - ONE) * inverse * (a + b + k - ONE) * left * shared

@@ -141,7 +141,7 @@ def beta(noise: Noise, a: Real, b: Real) -> Real:
 
 
 @kernel
-def attempt_beta(noise: Noise, a: Real, b: Real, any_shapes: bool = False) -> Real:
+def attempt_beta(noise: Noise, a: Real, b: Real, any_shapes: int = False) -> Real:
     """`beta` or, below full `effort`, NaN where a fixed amount of work leaves it in doubt.
 
     That keeps the caller's loop free of branches. It is only for a `@two_pass` score, which is then asked again.
@@ -156,8 +156,16 @@ def attempt_beta(noise: Noise, a: Real, b: Real, any_shapes: bool = False) -> Re
         next_x, next_y, next_accepted = _propose_gammas(fresh(noise), c, d, False)
         x, y, accepted = x if accepted else next_x, y if accepted else next_y, accepted | next_accepted
     if any_shapes:
-        y *= _lowering(noise, a, b)
-    return x / (x + y) if accepted & (min(c, d) >= ONE) else NAN
+        return _share(x, y * _lowering(noise, a, b), min(a, b) < ONE) if accepted else NAN
+    return x / (x + y) if accepted & (min(a, b) >= ONE) else NAN
+
+
+@kernel
+def _share(x: Real, y: Real, near_one: bool) -> Real:
+    """x / (x + y). If many draws may be `near_one`, it takes care to round those correctly."""
+    from_one = near_one & (y < x)
+    share = (y if from_one else x) / (x + y)
+    return ONE - share if from_one else share
 
 
 @kernel
@@ -215,5 +223,5 @@ def _patient_beta(noise: Noise, a: Real, b: Real) -> Real:
     while True:
         x, y, accepted = _propose_gammas(noise, _raised(a), _raised(b), True)
         if accepted:
-            return x / (x + y * lowering)
+            return _share(x, y * lowering, min(a, b) < ONE)
         noise = fresh(noise)

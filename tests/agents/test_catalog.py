@@ -163,16 +163,27 @@ def test_rows_of_tables_are_read_and_logged_by_name():
         assert choice.propensities[0] == pytest.approx(expected[choice.items[0]])
 
 
-def test_rows_at_once_are_rows_one_by_one():
+@pytest.mark.parametrize("policy", ["hierarchical-thompson", "hierarchical-linear"])
+def test_the_order_of_a_batch_does_not_matter(policy):
+    """Many items with rare clicks, whose spread both policies must still find."""
     rng = np.random.default_rng(0)
+    rates, shown, features = rng.beta(2, 98, 400), rng.integers(400, size=60_000), rng.normal(size=(60_000, 2))
+    slots = rng.integers(2, size=60_000)
+    clicks, found = rng.random(60_000) < rates[shown] / (1 + slots), []
+    for rows in (np.arange(60_000), np.argsort(clicks), np.argsort(shown)):
+        shop = Catalog(range(400), policy, slots=2, attention=[1, 0.5])
+        shop.learn(shown[rows], clicks[rows], slots[rows], features[rows])
+        found.append(shop.probabilities([0, 0])[0])
+    assert found[0] @ rates > 1.7 * rates.mean()
+    assert np.abs(found[1:] - found[0]).sum(1).max() < (0.1 if shop.contextual else 1e-6)  # whose misses count varies
+
+
+def test_a_catalog_goes_on_from_an_agent():
+    rng, agent = np.random.default_rng(0), make("hierarchical-linear", Task(4, n_features=2))
     shown, features = rng.integers(4, size=400), rng.normal(size=(400, 2))
-    rewards = features[:, 0] * shown / 9 + rng.normal(size=400)
-    shop, agent = Catalog(range(4), "hierarchical-linear"), make("hierarchical-linear", Task(4, n_features=2))
-    shop.learn(shown, rewards, context=features)
-    for row in zip(features, shown, rewards, strict=True):
+    for row in zip(features, shown, features[:, 0] * shown / 9 + rng.normal(size=400), strict=True):
         agent.update(*row)
-    for own in (shop, Catalog(range(4), agent)):
-        np.testing.assert_allclose(own.probabilities(features[:9])[:, 0], agent.probabilities(features[:9]), atol=1e-5)
+    np.testing.assert_array_equal(Catalog(range(4), agent).probabilities(features)[:, 0], agent.probabilities(features))
 
 
 def test_its_log_can_be_read_and_started_from():

@@ -124,13 +124,14 @@ def test_a_worker_killed_mid_run_changes_nothing(client):
 
 
 GPU_JOBS = """[
-    dict(env="Bandit-v0", agents=["thompson", "ucb", "epsilon-greedy", "kl-ucb", "exp3"], n_arms=3),
+    dict(env="Bandit-v0", agents=["thompson", "ucb", "epsilon-greedy", "kl-ucb", "exp3", "bayes-ucb"], n_arms=3),
     dict(env="Bandit-v0", agents=["thompson"], n_arms=3, reward="gaussian"),
     dict(env="DriftingBandit-v0", agents=["sliding-window-ucb:window=5"], n_arms=3, period=5),
     dict(env="ColdStartBandit-v0", agents=["thompson"], n_arms=3, turnover=0.2, prior=(4, 4), update_every=3),
     dict(env="ContextualBandit-v0", agents=["linucb"], n_arms=3, n_features=3),
+    dict(env="ContextualBandit-v0", agents=["hierarchical-linear"], n_arms=2, n_features=2),
     dict(env="SlateBandit-v0", agents=["ucb"], n_arms=4, slots=2, turnover=0.2, update_every=2),
-    dict(env="SlateBandit-v0", agents=["thompson"], n_arms=3, slots=2, click_model="position"),
+    dict(env="SlateBandit-v0", agents=["hierarchical-thompson"], n_arms=3, slots=2, click_model="position"),
 ]"""
 AGREE = f"""
 import numpy as np

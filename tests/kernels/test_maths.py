@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
@@ -46,6 +46,23 @@ def test_quantiles_match_scipy(log_a, log_b, log_tail):
     law, tail = stats.beta(10**log_a, 10**log_b), 10**log_tail
     assert beta_quantile(*law.args, tail) == pytest.approx(law.isf(tail), abs=1e-4 * law.std())
     assert bounds.normal_upper_quantile(tail) == pytest.approx(stats.norm.isf(tail), abs=1e-9)
+
+
+quick_quantile = compiled(lambda a, b, tail: bounds.attempt_beta_quantile(a, b, tail))
+tail_bound = compiled(lambda a, b, x, left: bounds.beta_tail_bound(a, b, x, left))
+
+
+@settings(max_examples=300)
+@given(st.floats(-1, 6), st.floats(-1, 6), st.floats(-10, -0.302))
+def test_a_quick_quantile_is_right_or_nan_and_a_tail_bound_holds(log_a, log_b, log_tail):
+    a, b, tail = np.float32([10**log_a, 10**log_b, 10**log_tail])
+    law, found = stats.beta(float(a), float(b)), quick_quantile(a, b, tail)
+    truth = law.isf(float(tail))
+    if not np.isnan(found) or (min(a, b) >= 1 and tail < 0.005):
+        assert found == pytest.approx(truth, abs=5e-4 * law.std() + 3e-7 * truth)
+    if 0 < truth < 1 - 1e-9:
+        bound = tail_bound(a, b, np.float32(truth), np.float32(1 - truth))
+        assert tail < bound and (bound < 2 * tail or tail > 0.005 or min(a, b) < 1 or a + b > 1e5)
 
 
 @compiled

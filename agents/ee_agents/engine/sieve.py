@@ -1,8 +1,9 @@
 """Thompson sampling among many arms, exactly, without drawing most of them.
 
-An arm's draw is its Beta's quantile at a uniform tail chance. So it can pass a level only if that chance is below the
-arm's own chance of passing, which changes only when the arm does. The level is kept where a dozen or so arms pass, and
-only those are drawn. If too few of them turn out to be above it, it is lowered. No choice depends on where it stands.
+Each arm gets a uniform tail chance. If that is FAR or less, its draw is its Beta's quantile there. Otherwise its draw
+is a plain one, made again until it is below the quantile at FAR. So an arm that seldom passes a level can do so only
+with a tail chance below its own chance of passing, which changes only when the arm does. The level is kept where a few
+arms pass, and is lowered if too few turn out to. No choice depends on where it stands.
 """
 
 import math
@@ -19,13 +20,15 @@ from ee_gym.kernels.argmax import argmax
 from ee_gym.kernels.bounds import attempt_beta_quantile, beta_tail_bound, beta_upper_quantile
 from ee_gym.kernels.casts import float32, uint32, uint64
 from ee_gym.kernels.maths import INF, NAN, ONE, ZERO, Int, Real
-from ee_gym.kernels.random import Noise, beta, fresh, part, small_unit, word
+from ee_gym.kernels.random import QUICK, Noise, attempt_beta, beta, part, small_unit, word
 
 if TYPE_CHECKING:
     from ee_agents.policy import Policy
 
-FEWEST_ARMS = 512  # with fewer, drawing them all is as fast
-FAR = float32(0.01)  # a draw whose tail chance is above this is found by rejection, which is cheaper there
+FEWEST_ARMS = 1000  # with fewer, drawing them all is as fast
+FAR = float32(0.05)
+TERMS = 10  # of the continued fraction, which are enough out there
+A, B, TAIL, DRAW = range(4)
 WIDEST = 40.0  # of a level's logit
 
 
@@ -35,11 +38,12 @@ class Sieve(AlongArms):
     def __init__(self, policy: "Policy") -> None:
         super().__init__(policy)
         shape = (policy.lanes, self.scores.size)
-        # Each arm's shapes when it was last looked at, and at least its chance of then passing the level.
+        # Each arm's shapes when it was last looked at, and the highest tail chance with which it could then pass.
         self.a, self.b, self.passing = (checks.zeros(shape, np.float32) for _ in range(3))
         self.level = np.zeros((policy.lanes, 2), np.float32)  # it and 1 less it, or zeros if all arms are to pass
+        self.usual = np.zeros(policy.lanes, np.int64)  # how many arms were to be drawn in a step when it was set
         self.waste = np.zeros(policy.lanes, np.int64)  # the needless draws since it was set
-        self.drawn = np.zeros((4, self.n_arms + WIDTH), np.float32)  # of those that pass: a, b, tail chance and draw
+        self.drawn = np.ones((4, self.n_arms + WIDTH), np.float32)  # for each arm in `doubts`
 
     def pick(self, first: Int, last: Int, acts: Int, t: Int) -> None:
         for lane in range(first, last):
@@ -53,7 +57,7 @@ class Sieve(AlongArms):
                 self._take_best(lane, self.noise(lane, acts), t)
 
     def _take_best(self, lane: Int, noise: Noise, t: Int) -> None:
-        count, draws = self._draw_those_that_matter(lane, noise, t), self.drawn[3]
+        count, draws = self._draw_those_that_matter(lane, noise, t), self.drawn[DRAW]
         for slot in range(self.slots):
             argmax(draws, count, self.tie_bits(noise, slot), self.arms[slot], lane)
             best = uint32(self.arms[slot, lane])
@@ -61,14 +65,14 @@ class Sieve(AlongArms):
 
     def _draw_those_that_matter(self, lane: Int, noise: Noise, t: Int) -> Int:
         """Returns how many. `doubts` has their arms, and `drawn` their draws."""
-        wanted, is_new = 9 + 3 * self.slots, False
+        wanted, is_new = 4 + 2 * self.slots, False
         while True:
             count = self._sift(lane, noise, t)
-            self.waste[lane] += max(count - 2 * wanted, 0)
-            if is_new or (self.waste[lane] < self.n_arms and 8 * count < self.n_arms + 16 * wanted):
+            self.waste[lane] += max(count - 2 * self.usual[lane], 0)
+            if is_new or (self.waste[lane] < self.n_arms and count < self.n_arms // 8 + 2 * self.usual[lane]):
                 count, above = self._draw(lane, noise, t, count), 0
                 for i in range(count):
-                    above += self.drawn[3, i] >= self.level[lane, 0]
+                    above += self.drawn[DRAW, i] >= self.level[lane, 0]
                 if above >= self.slots:
                     return count
                 wanted *= 4 if is_new else 1
@@ -89,43 +93,64 @@ class Sieve(AlongArms):
         return int(self.list_nans(marks))
 
     def _draw(self, lane: Int, noise: Noise, t: Int, listed: Int) -> Int:
-        """Keep those that are allowed and may pass, and draw them. Returns how many."""
-        drawn, count = self.drawn, uint64(0)
-        for i in range(listed):
+        """Draw those that are allowed and may still pass. Returns how many."""
+        drawn, count, attempts = self.drawn, uint64(0), vector.local_floats()
+        for i in range(uint64(listed)):
             arm = uint64(self.doubts[i])
             a, b = self.policy.draw_parameters(arm, lane, t)
             if a != self.a[lane, arm] or b != self.b[lane, arm]:
                 self._look_at(arm, lane, t)
-            self.doubts[count], drawn[0, count], drawn[1, count], drawn[2, count] = arm, a, b, self._tail(noise, arm)
-            count += uint64(self.allowed[lane, arm] & (drawn[2, count] <= self.passing[lane, arm]))
-        quantiles = vector.local_floats()
+            self.doubts[count], drawn[A, count], drawn[B, count] = arm, a, b
+            count += uint64(self.allowed[lane, arm])
+        for i in range((count + uint64(15)) // uint64(16) * uint64(16)):
+            own = self._plain_noise(noise, i, 0)
+            drawn[TAIL, i] = self._tail(noise, self.doubts[i])
+            drawn[DRAW, i] = attempt_beta(Noise(own.low, own.high, QUICK, True), drawn[A, i], drawn[B, i])
+            sixteen_at_a_time()
+        count = self._drop_those_below(lane, noise, count)
         for done in range(uint64(0), count, uint64(16)):
-            for i in range(uint64(16)):
-                quantiles[i] = attempt_beta_quantile(
-                    drawn[0, done + i], drawn[1, done + i], min(drawn[2, done + i], FAR)
-                )
+            for i in range(done, done + uint64(16)):
+                attempts[i - done] = attempt_beta_quantile(drawn[A, i], drawn[B, i], min(drawn[TAIL, i], FAR), TERMS)
                 sixteen_at_a_time()
-            for i in range(min(uint64(16), count - done)):
-                drawn[3, done + i] = self._finish(done + i, quantiles[i], noise)
+            for i in range(done, min(done + uint64(16), count)):
+                drawn[DRAW, i] = self._finish(i, attempts[i - done], noise)
         return int(count)
 
+    def _plain_noise(self, noise: Noise, i: Int, attempt: Int) -> Noise:
+        return part(part(noise, self.doubts[i]), attempt)
+
+    def _drop_those_below(self, lane: Int, noise: Noise, listed: Int) -> Int:
+        """A plain draw below the level stands, or else the quantile at FAR is below the level too."""
+        drawn, count = self.drawn, uint64(0)
+        for i in range(listed):
+            a, b, tail, plain = drawn[A, i], drawn[B, i], drawn[TAIL, i], drawn[DRAW, i]
+            if (plain != plain) & (tail > FAR):
+                plain = beta(self._plain_noise(noise, i, 0), a, b)
+            self.doubts[count] = self.doubts[i]
+            drawn[A, count], drawn[B, count], drawn[TAIL, count], drawn[DRAW, count] = a, b, tail, plain
+            count += uint64((tail <= FAR) | (plain >= self.level[lane, 0]))
+        return count
+
     def _finish(self, i: Int, quantile: Real, noise: Noise) -> Real:
-        """The draw, given an attempt at the quantile of its tail chance, or of FAR if that is less."""
-        a, b, tail = self.drawn[0, i], self.drawn[1, i], self.drawn[2, i]
+        """The draw, given an attempt at its quantile."""
+        a, b, tail, plain = self.drawn[A, i], self.drawn[B, i], self.drawn[TAIL, i], self.drawn[DRAW, i]
         if quantile != quantile:
             quantile = float32(beta_upper_quantile(a, b, min(tail, FAR)))
         if tail <= FAR:
             return quantile
-        for attempt in range(64):  # a shape near zero may put nearly every draw at a quantile that rounds to 0
-            draw = beta(part(fresh(part(noise, self.doubts[i])), attempt), a, b)
-            if draw <= quantile:
-                return draw
+        for attempt in range(1, 64):  # a shape near zero may put every draw just above a quantile that rounds to 0
+            if plain <= quantile:
+                return plain
+            plain = beta(self._plain_noise(noise, i, attempt), a, b)
         return quantile
 
-    def _look_at(self, arm: Int, lane: Int, t: Int) -> None:
+    def _look_at(self, arm: Int, lane: Int, t: Int) -> Real:
+        """Returns at least its chance of passing the level."""
         self.a[lane, arm], self.b[lane, arm] = a, b = self.policy.draw_parameters(arm, lane, t)
         bound = beta_tail_bound(a, b, self.level[lane, 0], self.level[lane, 1])
-        self.passing[lane, arm] = bound if self.level[lane, 0] else ONE
+        bound = bound if self.level[lane, 0] else ONE
+        self.passing[lane, arm] = bound if bound < FAR else ONE
+        return bound
 
     def _set_level(self, lane: Int, t: Int, wanted: Int) -> None:
         """Bisect its logit, until about `wanted` of the allowed arms pass."""
@@ -137,15 +162,19 @@ class Sieve(AlongArms):
             self.level[lane, 1] = 1 / (1 + math.exp(logit))
             passing = self._count_passing(lane, t)
             if is_last or wanted <= passing <= 1.5 * wanted:
-                return
+                break
             low, high = (logit, high) if passing > wanted else (low, logit)
+        self.usual[lane] = self._total(self.passing[lane])
 
     def _count_passing(self, lane: Int, t: Int) -> Real:
-        chances, total = self.scores[0], vector.splat(ZERO)
+        chances = self.scores[0]
         for arm in range(uint64(self.n_arms)):
-            self._look_at(arm, lane, t)
-            chances[arm] = self.passing[lane, arm] if self.allowed[lane, arm] else ZERO
+            chances[arm] = self._look_at(arm, lane, t) * float32(self.allowed[lane, arm])
             thirty_two_at_a_time()
-        for start in range(0, self.n_arms, WIDTH):  # the padding is NaN
+        return self._total(chances)
+
+    def _total(self, chances: np.ndarray) -> Real:
+        total = vector.splat(ZERO)
+        for start in range(0, self.n_arms, WIDTH):  # the padding may be NaN
             total = total + vector.larger(vector.splat(ZERO), vector.load(chances, start))
         return vector.total(total)

@@ -11,7 +11,7 @@ from ee_agents.engine.choosers import OneByOne
 from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
 from ee_bench.comparison.runners.fused import Fused
-from ee_bench.comparison.runners.runner import Report, Runner, Seeds
+from ee_bench.comparison.runners.runner import Report, Runner, Seeds, slices
 from ee_bench.comparison.runners.step import REGRET, FusedStep, make_step
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
@@ -23,7 +23,8 @@ from ee_gym.kernels.jit import kernel
 _THREADS = 128  # in a CUDA block
 _STRIPES = 128  # copies of the curves' sums, so that threads seldom wait for each other
 _BLOCK_ENTRIES = 2**26  # of state on the card at once, about 400 MB
-_SLICE_WORK = 2**34  # entries of state x steps in one launch, which keeps it well under a second
+_FIRST_WORK = 2**26  # entries of state x steps in the first launch, which is short for the costliest policy
+_SLICE = 0.25  # seconds in each later one, well within what a card that drives a screen allows
 
 
 @kernel
@@ -89,15 +90,14 @@ class Cuda(Runner):
         )
         striped = np.zeros((*tally.sums.shape, _STRIPES))
         unsigned, final, sums = map(cuda.to_device, (seeds.astype(np.uint64), tally.final, striped))
-        stride = max(1, _SLICE_WORK // (max(count, 2**15) * self._entries))
-        for start in range(0, horizon, stride):
+        for start, stop in slices(horizon, _FIRST_WORK // (max(count, 2**15) * self._entries), _SLICE):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*under-utilization")
                 warnings.filterwarnings("ignore", "overflow", RuntimeWarning)  # the simulator's hashes wrap, as meant
-                launch(unsigned, final, sums, start, min(start + stride, horizon))
+                launch(unsigned, final, sums, start, stop)
             tally.final = final.copy_to_host()
             self._check_finished(seeds[np.isnan(tally.final)])
-            report(count * min(stride, horizon - start))
+            report(count * (stop - start))
         on_device.fetch(runs.chooser.broken)
         runs.chooser.check()
         tally.sums = sums.copy_to_host().sum(-1)

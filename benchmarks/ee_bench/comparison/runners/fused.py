@@ -1,7 +1,5 @@
 """The fused loop on the CPU: a tile of runs goes through its whole horizon while it is in cache."""
 
-import time
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,7 @@ from ee_agents import Policy
 from ee_agents.engine.choosers import tile_size
 from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
-from ee_bench.comparison.runners.runner import Report, Runner, Seeds
+from ee_bench.comparison.runners.runner import Report, Runner, Seeds, slices
 from ee_bench.comparison.runners.step import REGRET, REWARD, make_step
 from ee_bench.report.record import Tally
 from ee_gym.arrays import Floats
@@ -119,12 +117,9 @@ class Fused(Runner):
         loop = form.bind(LOOPS[self.lanes], *ARGUMENTS)
         tally, horizon, unsigned = self.experiment.tally(len(seeds)), self.experiment.horizon, seeds.astype(np.uint64)
         steps, pulls = -(-len(seeds) // self.lanes) * horizon, len(seeds) * horizon
-        start, stride = 0, max(1, _BLOCK_WORK // self._work)
-        while start < steps:
-            stop, began = min(start + stride, steps), time.perf_counter()
+        for start, stop in slices(steps, _BLOCK_WORK // self._work, _SLICE):
             loop(unsigned, tally.final, tally.sums, start, stop)
             tile.runs.chooser.check()
             report(pulls * stop // steps - pulls * start // steps)
-            start, stride = stop, max(1, int(stride * min(8, _SLICE / (time.perf_counter() - began))))
         self._idle.append((tile, form))
         return tally

@@ -1,7 +1,8 @@
 """What all runners share."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
@@ -46,3 +47,12 @@ class Runner(ABC):
 
     @abstractmethod
     def play(self, seeds: Seeds, report: Report) -> Tally: ...
+
+
+def slices(steps: int, first: int, seconds: float) -> Iterator[tuple[int, int]]:
+    """Starts and stops that cover `steps`: the `first` few, and then as many as take the caller about `seconds`."""
+    start, stride = 0, max(first, 1)
+    while start < steps:
+        stop, began = min(start + stride, steps), time.perf_counter()
+        yield start, stop
+        start, stride = stop, max(1, int(stride * min(8, seconds / (time.perf_counter() - began))))
