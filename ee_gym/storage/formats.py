@@ -1,11 +1,12 @@
 """The archive that holds settings and arrays, and the CSV of a report."""
 
+import contextlib
 import csv
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,13 +35,10 @@ class Saved(NamedTuple):
 
 def load(path: PathLike, kind: str, version: int) -> Saved:
     """What `save` wrote, in format `version` or an earlier one."""
-    with Path(path).open("rb") as file:
-        try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-            header = json.loads(str(arrays.pop("header")))
-            found, found_version, settings = header["format"], int(header["version"]), header["settings"]
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is not a saved ee-gym {kind}, or is damaged or cut short ({error})") from None
+    with _archive(path, kind) as archive:
+        arrays = dict(archive)
+        header = json.loads(str(arrays.pop("header")))
+        found, found_version, settings = header["format"], int(header["version"]), header["settings"]
     if found != f"ee-gym {kind}":
         raise ValueError(f"{path} holds an {found}, not an ee-gym {kind}")
     if found_version > version:
@@ -48,6 +46,21 @@ def load(path: PathLike, kind: str, version: int) -> Saved:
             f"{path} has format version {found_version}, and this ee-gym reads up to {version}: upgrade it"
         )
     return Saved(settings, arrays, found_version)
+
+
+def kind_of(path: PathLike) -> str:
+    """The `kind` that a file was saved as."""
+    with _archive(path, "file") as archive:
+        return str(json.loads(str(archive["header"]))["format"]).removeprefix("ee-gym ")
+
+
+@contextlib.contextmanager
+def _archive(path: PathLike, kind: str) -> Iterator[np.lib.npyio.NpzFile]:
+    with Path(path).open("rb") as file:
+        try:
+            yield np.lib.npyio.NpzFile(file, allow_pickle=False)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a saved ee-gym {kind}, or is damaged or cut short ({error})") from None
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from ee_bench.cli.compare import compare
+from ee_bench.cli.evaluate import evaluate
 from ee_bench.cli.fit import fit
 from ee_bench.cli.flags import ENV_FLAGS
 from ee_bench.cli.listing import list_all
@@ -16,6 +17,7 @@ app = typer.Typer(
     help="Explore/exploit environments, agents and benchmarks.", no_args_is_help=True, add_completion=False
 )
 app.command("compare", context_settings=ENV_FLAGS)(compare)
+app.command("evaluate")(evaluate)
 app.command("fit")(fit)
 app.command("recommend")(recommend)
 app.command("train", context_settings=ENV_FLAGS)(train)

@@ -3,8 +3,6 @@
 import contextlib
 import difflib
 import importlib.util
-import runpy
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,26 +31,20 @@ def compare(
     threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
-    plugin: Annotated[
-        list[Path] | None, typer.Option(help="A Python file to run first, which defines agents or environments.")
-    ] = None,
+    plugin: flags.Plugin = None,
     out: Annotated[Path, typer.Option(help="The folder for the summary, the result and the figure.")] = Path("results"),
 ) -> None:
     """Rank agents by cumulative regret, and draw the curves."""
-    from rich.console import Console
-
     import ee_bench
     from ee_agents.specs import parse_value
     from ee_bench.report.files import FILES
-    from ee_bench.report.table import as_tables
+    from ee_bench.report.table import as_tables, show
     from ee_gym import storage
 
     _catch_misspelt_flags(context)
     options = flags.env_options(context.args, arms, means, horizon, log)
     storage.check_writable(out, FILES)
-    for path in plugin or ():
-        sys.path.insert(0, str(path.absolute().parent))
-        runpy.run_path(str(path))
+    flags.run_plugins(plugin)
     with _connect(cluster) as executor, flags.progress_bar("Preparing (compiles on first use)", "Playing") as progress:
         result = ee_bench.compare(
             env,
@@ -67,8 +59,7 @@ def compare(
             **options,
         )
     result.save(out)
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(as_tables(result))
+    show(as_tables(result))
     print(f"Wrote {', '.join(FILES)} to {out}")
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import runpy
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +20,15 @@ Horizon = Annotated[str | None, typer.Option(metavar="N", help="Steps in each ep
 Log = Annotated[list[Path] | None, typer.Option(help="A log: a file, a folder or a quoted glob. Repeatable.")]
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, as in cp1252.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Plugin = Annotated[
+    list[Path] | None, typer.Option(help="A Python file to run first, which defines agents or environments.")
+]
+
+
+def run_plugins(paths: list[Path] | None) -> None:
+    for path in paths or ():
+        sys.path.insert(0, str(path.absolute().parent))
+        runpy.run_path(str(path))
 
 
 def env_options(

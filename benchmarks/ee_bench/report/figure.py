@@ -77,6 +77,36 @@ def draw_curves(axes: Axes, record: Record, labels: list[str], measure: str, per
     return lines
 
 
+def draw_intervals(
+    axes: Axes, intervals: list[tuple[float, float, float]], colours: list[str], in_view: list[bool] | None = None
+) -> None:
+    """A row for each estimate with its low and high ends, from the top down.
+
+    Only the intervals `in_view` set the scale. The others have hollow dots, and an arrow where they leave it.
+    """
+    estimates, lows, highs = np.array(intervals).T
+    rows, scaling = np.arange(len(intervals)), np.array(in_view or [True] * len(intervals))
+    ends = np.concatenate([estimates, lows[scaling], highs[scaling]])
+    margin = 0.1 * (np.nanmax(ends) - np.nanmin(ends)) or 0.01
+    left, right = np.nanmin(ends) - margin, np.nanmax(ends) + margin
+    axes.hlines(rows, lows, highs, colours, linewidth=2)
+    axes.scatter(estimates, rows, c=np.where(scaling, colours, "white").tolist(), edgecolors=colours, zorder=3)
+    for edge, beyond, arrow in ((left, lows < left, "<"), (right, highs > right, ">")):
+        for row in rows[beyond]:
+            axes.plot(edge, row, arrow, color=colours[row], clip_on=False)
+    axes.set(xlim=(left, right), ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.tick_params(left=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def name_rows(axes: Axes, labels: list[str]) -> None:
+    """A long name loses its middle."""
+    short = [label if len(label) <= 48 else f"{label[:23]}…{label[-24:]}" for label in labels]
+    axes.set_yticks(range(len(labels)), short, parse_math=False)
+
+
 def _draw_choices(figure: SubFigure, record: Record, labels: list[str]) -> None:
     """Which action each agent chose when, as shares of its runs."""
     actions, row = record.settings["actions"], figure.subplots(1, len(labels), sharey=True, squeeze=False)[0]

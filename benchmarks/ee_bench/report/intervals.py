@@ -6,7 +6,7 @@ import numpy as np
 
 from ee_gym.arrays import Floats, Ints
 
-_Z = 1.959963984540054
+Z = 1.959963984540054
 
 
 def half_width(variance: Floats | float, n: int) -> Floats:
@@ -27,11 +27,15 @@ def plus_minus(mean: float, half: float) -> str:
         return "-"
     if not half > 0:
         return f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
-    decimals = min(max(0, -math.floor(math.log10(half / 2))), 4)
-    return f"{mean:,.{decimals}f} ± {half:,.{decimals}f}"
+    return f"{mean:,.{decimals(half)}f} ± {half:,.{decimals(half)}f}"
+
+
+def decimals(half: float, most: int = 4) -> int:
+    """As many as an interval of this half-width justifies."""
+    return min(max(0, -math.floor(math.log10(half / 2))), most)
 
 
 def wilson(rate: Floats, n: Ints) -> tuple[Floats, Floats]:
     """The ends of Wilson's interval for a rate seen over `n` trials, which holds with few clicks too."""
-    centre, spread = rate + _Z**2 / (2 * n), _Z * np.sqrt(rate * (1 - rate) / n + (_Z / (2 * n)) ** 2)
-    return np.maximum(centre - spread, 0) / (1 + _Z**2 / n), np.minimum((centre + spread) / (1 + _Z**2 / n), 1)
+    centre, spread = rate + Z**2 / (2 * n), Z * np.sqrt(rate * (1 - rate) / n + (Z / (2 * n)) ** 2)
+    return np.maximum(centre - spread, 0) / (1 + Z**2 / n), np.minimum((centre + spread) / (1 + Z**2 / n), 1)

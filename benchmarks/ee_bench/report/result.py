@@ -37,6 +37,6 @@ class Result(Record):
         return cls(**vars(files.read(path)))
 
     def __repr__(self) -> str:
-        from ee_bench.report.table import as_text
+        from ee_bench.report.table import as_tables, as_text
 
-        return as_text(self)
+        return as_text(as_tables(self))

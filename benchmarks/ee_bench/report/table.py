@@ -28,20 +28,30 @@ def as_tables(record: Record) -> Group:
     return Group(*parts, *map(Text, record.settings["notes"]))
 
 
-def as_text(record: Record) -> str:
+def as_text(tables: RenderableType) -> str:
     text = io.StringIO()
-    Console(file=text, width=160, force_jupyter=False, color_system=None).print(as_tables(record))
+    Console(file=text, width=160, force_jupyter=False, color_system=None).print(tables)
     return text.getvalue()
 
 
-def _table(rows: list[Row], columns: list[str]) -> Table:
+def show(tables: RenderableType) -> None:
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(tables)
+
+
+def plain_table(headings: list[str], rows: list[list[str]]) -> Table:
+    """Names on the left and numbers on the right. No cell is read as markup."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for column in columns:
-        heading = Text(_HEADINGS.get(column, column.replace("_", " ")))
-        table.add_column(heading, justify="left" if column == "agent" else "right", overflow="fold")
+    for place, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(row, column)) for column in columns))
+        table.add_row(*map(Text, row))
     return table
+
+
+def _table(rows: list[Row], columns: list[str]) -> Table:
+    headings = [_HEADINGS.get(column, column.replace("_", " ")) for column in columns]
+    return plain_table(headings, [[_cell(row, column) for column in columns] for row in rows])
 
 
 def _cell(row: Row, column: str) -> str:

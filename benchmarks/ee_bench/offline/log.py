@@ -1,0 +1,130 @@
+"""A log of impressions, with one entry for each row that it stands for, divided into folds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ee_gym.arrays import Floats, Ints
+from ee_gym.logs import Impressions
+from ee_gym.logs.features import Feature
+from ee_gym.logs.parts import check_size
+
+MAX_POSITIONS = 1000
+_MANY_ROWS = 200_000  # half of these teach a model about as much as all would
+
+
+class Block(NamedTuple):
+    """Rows of one fold and one position."""
+
+    rows: Ints
+    fold: int
+    slot: int  # a place in `Log.positions`
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    items: Ints  # places in item_ids
+    item_ids: list[str]
+    reward: Floats
+    propensity: Floats | None
+    slots: Ints  # places in positions
+    positions: list[int] | None  # as the log numbers them
+    columns: dict[str, Feature]  # all that were read, for the policies
+    features: tuple[str, ...]  # the columns that describe the user, which models may learn from
+    folds: Ints
+
+    @classmethod
+    def of(cls, read: Impressions, features: tuple[str, ...], generator: np.random.Generator) -> Self:
+        rows = slice(None) if read.weight is None else _repeated(read.weight, generator)
+        reward = read.reward[rows]
+        if len(reward) < 2:
+            raise ValueError(f"the log has {len(reward)} of the two or more rows that an estimate needs")
+        if reward.min() == reward.max() and reward[0] not in (0, 1):
+            raise ValueError(f"every reward in the log is {reward[0]:g}, so it cannot tell policies apart")
+        positions, slots = None, np.zeros(len(reward), np.int64)
+        if read.position is not None:
+            distinct, slots = np.unique(read.position[rows], return_inverse=True)
+            positions = distinct.tolist()
+            if len(positions) > MAX_POSITIONS:
+                raise ValueError(
+                    f"the log has {len(positions):,} positions, and the limit is {MAX_POSITIONS:,}: "
+                    "pass columns='position=' if they are not places on a page"
+                )
+        return cls(
+            items=read.items[rows].astype(np.int64),
+            item_ids=read.item_ids.tolist(),
+            reward=reward,
+            propensity=None if read.propensity is None else read.propensity[rows],
+            slots=slots,
+            positions=positions,
+            columns={name: cells[rows] for name, cells in read.features.items()},
+            features=features,
+            folds=generator.permutation(len(reward)) % (2 if len(reward) > _MANY_ROWS else 5),
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.items)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def n_slots(self) -> int:
+        return len(self.positions) if self.positions else 1
+
+    @cached_property
+    def n_folds(self) -> int:
+        return int(self.folds.max()) + 1
+
+    @cached_property
+    def has_clicks(self) -> bool:
+        """Whether every reward is 0 or 1."""
+        return bool(np.isin(self.reward, (0, 1)).all())
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest rewards that the next row may well have."""
+        return (0.0, 1.0) if self.has_clicks else (float(self.reward.min()), float(self.reward.max()))
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """What a choice that was never tried is taken to earn, at the least and at the most."""
+        low, high = self.extremes
+        return (0.0, 1.0) if low >= 0 and high <= 1 else (min(low, 0.0), max(high, 0.0))
+
+    def table(self, names: tuple[str, ...], rows: Ints) -> Mapping[str, Feature]:
+        return {name: self.columns[name][rows] for name in names}
+
+    def training_rows(self, fold: int) -> Ints:
+        """Those of the other folds, in the log's order."""
+        return np.flatnonzero(self.folds != fold)
+
+    def blocks(self, fold: int, size: int) -> Iterator[Block]:
+        """The fold's rows, at most `size` at a time."""
+        own = np.flatnonzero(self.folds == fold)
+        for slot, rows in enumerate(grouped(own, self.slots[own], self.n_slots)):
+            for start in range(0, len(rows), size):
+                yield Block(rows[start : start + size], fold, slot)
+
+
+def grouped(rows: Ints, codes: Ints, n_codes: int) -> list[Ints]:
+    """The rows that have each code."""
+    ends = np.cumsum(np.bincount(codes, minlength=n_codes))
+    return np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
+
+
+def sample(rows: Ints, most: int, generator: np.random.Generator) -> Ints:
+    return rows if len(rows) <= most else np.sort(generator.choice(rows, most, replace=False))
+
+
+def _repeated(weight: Floats, generator: np.random.Generator) -> Ints:
+    """Each row as often as its weight. Systematic sampling rounds a fraction up or down."""
+    check_size("the log, with each row counted by its weight,", int(weight.sum()))
+    whole = np.floor(weight)
+    rounded_up = np.diff(np.floor(np.cumsum(weight - whole) + generator.random()), prepend=0)
+    return np.repeat(np.arange(len(weight)), (whole + rounded_up).astype(np.int64))
