@@ -46,7 +46,11 @@ class World:
             clicks += np.bincount(item, clicked, items)
             misses += np.bincount(item, ~clicked, items)
             parts.append((item, clicked, chances[segment, item], segment))
-        return dict(zip(("item", "clicked", "propensity", "segment"), map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return dict(
+            zip(
+                ("item", "clicked", "propensity", "segment"), map(np.concatenate, zip(*parts, strict=True)), strict=True
+            )
+        )
 
     def policies(self) -> dict[str, Floats]:
         """Each segment's chances under some fixed policies."""

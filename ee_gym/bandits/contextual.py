@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ee_gym import checks
-from ee_gym.bandits.problem import Problem
+from ee_gym.bandits.sparse_users import SparseUsers
 from ee_gym.compiler.hints import sixteen_at_a_time, unrolled_if
 from ee_gym.compiler.structs import Constant
 from ee_gym.kernels.casts import float32, float64, uint64
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 PADDING = 16  # float32s in a vector
 
 
-class Contextual(Problem):
+class Contextual(SparseUsers):
     """Rewards that depend on a user's features, simulated or from a table.
 
     Each step brings `n_features` (10) features x: a constant and independent uniforms, with E|x|^2 = 1. Each reset
@@ -97,8 +97,8 @@ class Contextual(Problem):
         if isinstance(data.rows, np.ndarray):
             self.rows, self.show_row = data.rows, self._show_dense
         else:
-            self.starts, self.places = data.rows.indptr.astype(np.uint64), data.rows.indices.astype(np.uint16)
-            self.entries, self.show_row = data.rows.data, self._show_sparse
+            self._keep_sparse(data.rows)
+            self.show_row = self._show_sparse
         if data.labels is not None:
             self.labels, self.pay_row = data.labels, self._pay_label
         if data.rewards is not None:
@@ -157,12 +157,6 @@ class Contextual(Problem):
     def _show_dense(self, lane: Int, row: Int) -> None:
         for j in range(uint64(self.n_features)):
             self.features[lane, j] = self.rows[row, j]
-
-    def _show_sparse(self, lane: Int, row: Int) -> None:
-        for j in range(uint64(self.n_features)):
-            self.features[lane, j] = 0
-        for entry in range(self.starts[row], self.starts[row + 1]):
-            self.features[lane, self.places[entry]] = self.entries[entry]
 
     def _pay_label(self, lane: Int, row: Int) -> None:
         for arm in range(self.n_arms):

@@ -68,7 +68,7 @@ def read_dataset(
             arms, rewards = paying, _numbers({name: _take(cells, name) for name in paying}, "rewards")
         if not cells:
             raise ValueError("the table has no column left for features")
-        encoder = None if encode is False else _fit(cells, notes)
+        encoder = None if encode is False else fit_encoder(cells, notes)
         features = encoder.transform(cells) if encoder else _numbers(cells, "features that are not encoded")
     rows = features if encoder else checks.array("features", features, 2).astype(np.float32)
 
@@ -156,7 +156,7 @@ def _is_scaled(source: object) -> bool:
     return values.ndim == 2 and values.size > 0 and bool((np.square(values).mean(0) <= SCALED**2).all())
 
 
-def _fit(cells: dict[str, Feature], notes: list[str]) -> Encoder:
+def fit_encoder(cells: dict[str, Feature], notes: list[str]) -> Encoder:
     encoder = Encoder.fit(cells, limit=CATEGORIES)
     if not encoder.width:
         raise ValueError(

@@ -1,33 +1,34 @@
-"""ReplayBandit-v0: play a policy against a real impression log."""
+"""ReplayBandit-v0: play a policy that learns in the worlds that an impression log makes plausible."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy import uint64
-from numpy.typing import NDArray
 
 from ee_gym import checks
-from ee_gym.arrays import Floats
-from ee_gym.bandits.problem import Problem
-from ee_gym.kernels.maths import Int, Real
-from ee_gym.kernels.random import Noise, part, word
+from ee_gym.arrays import Mask
+from ee_gym.bandits.sparse_users import SparseUsers
+from ee_gym.kernels.casts import uint64
+from ee_gym.kernels.maths import Int, Real, exp
+from ee_gym.kernels.random import Noise, below, beta, part, word
+from ee_gym.task import Task
 
 if TYPE_CHECKING:
+    from ee_gym.bandits.worlds.posterior import Rates, Regressions, Rows
     from ee_gym.logs import Impressions
-    from ee_gym.logs.header import Columns
+    from ee_gym.logs.encoder import Encoder
+    from ee_gym.logs.header import Columns, Features
 
-_SHUFFLE = 0x5EED_0F_F1A7_10C5  # not a small seed, which a simulated log may have been drawn with too
 
-
-class Replay(Problem):
-    """Replay of an impression log: a pull of an item pays the click of one logged impression of that item.
+class Replay(SparseUsers):
+    """Clicks at rates that a real impression log makes plausible.
 
     `log` has `item`, `clicked` and perhaps `propensity`, `shown` and `weight`; `columns` and `encoding` are as for
-    `read_impressions`. Rows that were not shown are left out, and a row counts as many times as its weight.
+    `read_impressions`. Each reset draws the items' click rates from their posterior given the log. With `features`,
+    the names of columns that describe the user, each step brings one of the log's users and the rates depend on them.
 
-    An item's rows are drawn in proportion to 1 / propensity, which undoes the logging policy's preferences, and
-    no run sees a row twice. So that no policy can run out of rows, `horizon` is at most what the scarcest item can
-    supply, which is also its default. Items with fewer than `min_rows` usable rows are left out. There is no regret.
+    The horizon is by default the log's number of rows. Items with fewer than `min_rows` rows are left out. There is no
+    regret.
     """
 
     has_regret = False
@@ -39,73 +40,109 @@ class Replay(Problem):
         min_rows: int = 1,
         columns: "Columns" = None,
         encoding: str | None = None,
+        features: "Features" = None,
     ) -> None:
+        from ee_gym.bandits.worlds.posterior import plausible_rates, plausible_regressions
         from ee_gym.logs import read_impressions
 
         if log is None:
             raise ValueError("ReplayBandit-v0 needs log=, a file or data frame of impressions with item and clicked")
-        rows = read_impressions(log, columns, encoding=encoding, roles=("clicked", "shown", "propensity", "weight"))
-        items, rewards, weights = _weighted_rows(rows)
-        supply = np.bincount(items, weights)
-        kept = np.flatnonzero(supply >= checks.integer("min_rows", min_rows))
-        if not len(kept):
-            raise ValueError(f"no item has min_rows={min_rows} usable rows: the most is {int(supply.max())}")
-        self.item_ids = [str(rows.item_ids[item]) for item in kept]
-        self.supply = supply[kept]
-        most = int(self.supply.min())
-        super().__init__(len(kept), most if horizon is None else horizon)
-        limit = f"item {self.item_ids[self.supply.argmin()]!r} has only {most:,} usable rows"
-        if self.horizon > most:
-            raise ValueError(f"horizon={horizon} is too long: {limit}. min_rows={horizon} leaves out such items")
-
-        # Each row is a stretch of one line, as long as its weight, grouped by item and shuffled within each.
-        order = np.lexsort((np.random.default_rng(_SHUFFLE).random(len(weights)), items))
-        ends, clicked = np.concatenate([[0], np.cumsum(weights[order])]), np.flatnonzero(rewards[order])
-        self.origin = (np.cumsum(supply) - supply)[kept]
-        self.click_edges = np.append(np.column_stack([ends[clicked], ends[clicked + 1]]).ravel(), np.inf)
-
-        notes = [*rows.notes, f"Each run uses {self.horizon:,} of the log's {len(weights):,} rows; {limit}."]
-        if most < 3 * len(kept):
-            middle = int(np.median(self.supply))
-            advice = f"min_rows={middle} would keep the better covered half of the items, for {middle:,} steps or more."
-            notes.append(f"That is too few to learn from. {advice}")
-        if len(kept) < len(supply):
-            notes.append(f"Left out {len(supply) - len(kept):,} items below min_rows={min_rows}.")
-        if rows.propensity is None:
-            notes.append("The log has no propensities, so its items are taken to be shown at random.")
-        self.notes = tuple(notes)
-        self.place = self.per_arm()
+        min_rows = checks.integer("min_rows", min_rows)
+        horizon = None if horizon is None else checks.horizon("horizon", horizon)
+        roles = ("clicked", "shown", "propensity", "weight")
+        read = read_impressions(log, columns, features=features, encoding=encoding, roles=roles)
+        supply = np.ceil(np.bincount(read.items, read.weight))
+        kept = supply >= min_rows
+        if not kept.any():
+            raise ValueError(f"no item has min_rows={min_rows} rows: the most is {supply.max():,.0f}")
+        self.item_ids = read.item_ids[kept].tolist()
+        rows, notes = _rows_of(read, kept), list(read.notes)
+        size = checks.horizon("the number of rows, each counted by its weight,", max(round(rows.counts.sum()), 1))
+        self.encoder: Encoder | None = None
+        if rows.features:
+            self._use_regressions(horizon or size, plausible_regressions(rows, notes))
+        else:
+            self._use_rates(horizon or size, plausible_rates(rows))
         self.top[:] = np.nan
+        if not kept.all():
+            notes.append(f"Left out {np.count_nonzero(~kept):,} items below min_rows={min_rows}.")
+        self.notes = (*notes, *_cautions(rows, size))
+
+    def _use_rates(self, horizon: int, rates: "Rates") -> None:
+        super().__init__(len(self.item_ids), horizon)
+        self.priors, self.clicks, self.misses = rates
+        self.draw_world, self.meet_user, self.rate = self._draw_rates, self._meet_nobody, self._rate_for_all
+
+    def _use_regressions(self, horizon: int, regressions: "Regressions") -> None:
+        self.weights, users, self.encoder = regressions
+        super().__init__(len(self.item_ids), horizon, n_features=users.shape[1])
+        self._keep_sparse(users)
+        self.feature_bound, self.default_observation = float(abs(users).max()), "none"
+        self.world, self.user = self.per_lane(np.uint32), self.per_lane(np.uint32)
+        self.means[:] = np.nan  # they differ by user, and only the pulled arm's is worked out
+        self.draw_world, self.meet_user, self.rate = self._draw_regressions, self._meet_user, self._rate_for_user
+
+    def describe(self) -> Task:
+        """The encoder goes with the task, and so into a saved agent."""
+        return replace(super().describe(), details={"encoder": self.encoder.to_json()} if self.encoder else {})
 
     def start(self, lane: Int, noise: Noise) -> None:
-        for arm in range(uint64(self.n_arms)):
-            self.place[arm, lane] = (word(part(noise, arm), 0) + 0.5) * 2.0**-32 * self.supply[arm]
+        self.draw_world(lane, noise)
+
+    def advance(self, lane: Int, t: Int, noise: Noise) -> None:
+        self.meet_user(lane, noise)
 
     def expected(self, arm: Int, lane: Int) -> Real:
-        """Systematic sampling: steps of 1 round the item's stretch, from a random start. No row is longer than 1."""
-        place = self.place[arm, lane]
-        self.place[arm, lane] = place + 1 if place + 1 < self.supply[arm] else place + 1 - self.supply[arm]
-        passed, size = 0, len(self.click_edges)
-        while size > 1:  # binary search for the number of edges passed, which is odd inside a clicked row
-            passed += size // 2 * (self.click_edges[passed + size // 2 - 1] <= self.origin[arm] + place)
-            size -= size // 2
-        return float(passed & 1)
+        return self.rate(arm, lane)
+
+    def _draw_rates(self, lane: Int, noise: Noise) -> None:
+        prior = below(word(noise, 0), len(self.priors))
+        for arm in range(uint64(self.n_arms)):
+            a, b = self.priors[prior, 0] + self.clicks[arm], self.priors[prior, 1] + self.misses[arm]
+            self.means[arm, lane] = beta(part(noise, arm), a, b)
+
+    def _meet_nobody(self, lane: Int, noise: Noise) -> None:
+        pass
+
+    def _rate_for_all(self, arm: Int, lane: Int) -> Real:
+        return self.means[arm, lane]
+
+    def _draw_regressions(self, lane: Int, noise: Noise) -> None:
+        self.world[lane] = below(word(noise, 0), len(self.weights))
+
+    def _meet_user(self, lane: Int, noise: Noise) -> None:
+        self.user[lane] = below(word(noise, 0), len(self.starts) - 1)
+        self._show_sparse(lane, self.user[lane])
+
+    def _rate_for_user(self, arm: Int, lane: Int) -> Real:
+        world, user = self.world[lane], self.user[lane]
+        log_odds = self.weights[world, arm, 0]
+        for entry in range(self.starts[user], self.starts[user + 1]):
+            log_odds += self.weights[world, arm, 1 + self.places[entry]] * self.entries[entry]
+        return 1 / (1 + exp(-log_odds))
 
 
-def _weighted_rows(rows: "Impressions") -> tuple[NDArray[np.int32], Floats, Floats]:
-    """Each row's item, reward and 1 / propensity, scaled so that each item's largest is 1.
+def _rows_of(read: "Impressions", kept: Mask) -> "Rows":
+    """Those of the kept items."""
+    from ee_gym.bandits.worlds.posterior import Rows
 
-    A row with a weight becomes that many rows, so that they are shuffled apart; 2.5 becomes three of 5/6 each.
-    """
-    from ee_gym.logs.parts import check_size
+    rows = slice(None) if kept.all() else kept[read.items]
+    items = (np.cumsum(kept) - 1)[read.items[rows]]
+    return Rows(
+        items=items,
+        clicks=read.reward[rows],
+        counts=np.ones(len(items)) if read.weight is None else read.weight[rows],
+        propensity=None if read.propensity is None else read.propensity[rows],
+        features={name: cells[rows] for name, cells in read.features.items()},
+    )
 
-    weights = np.ones(len(rows.items))
-    if rows.propensity is not None:
-        lowest = np.ones(len(rows.item_ids))
-        np.minimum.at(lowest, rows.items, rows.propensity)
-        weights = lowest[rows.items] / rows.propensity
-    if rows.weight is None:
-        return rows.items, rows.reward, weights
-    check_size("the log, with each row counted by its weight,", int(np.ceil(rows.weight).sum()))
-    copies = np.ceil(rows.weight).astype(np.int64)
-    return rows.items.repeat(copies), rows.reward.repeat(copies), (weights * rows.weight / copies).repeat(copies)
+
+def _cautions(rows: "Rows", size: int) -> list[str]:
+    clicks = rows.counts @ rows.clicks
+    notes = [f"Each run meets its own world, drawn to fit the log's {size:,} rows and {clicks:,.0f} clicks."]
+    beyond = " beyond these features" if rows.features else ""
+    if rows.propensity is None:
+        notes.append(f"The log has no propensities, so its logger is taken to have known nothing of the user{beyond}.")
+    elif rows.propensity.min() == 1:
+        notes.append("Every propensity is 1, so an item's rate among users who never got it is only a guess.")
+    return notes

@@ -85,6 +85,7 @@ def compare(
         device=device,
         has_regret=task.has_regret,
         has_best_arm=task.has_best_arm,
+        shares_rows=False,
         actions=list(task.action_names),
         notes=[*task.notes, *notes],
         agents={spec.label: spec.details for spec in specs},

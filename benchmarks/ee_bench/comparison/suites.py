@@ -12,6 +12,7 @@ from ee_bench.report.record import Record
 from ee_gym import checks
 from ee_gym.bandits.env import BanditEnv
 from ee_gym.bandits.problem import Problem, ProblemLike, make_problem, options_of, problem_class
+from ee_gym.bandits.replay import Replay
 from ee_gym.bandits.slate_env import SlateEnv
 from ee_gym.describing import Env
 from ee_gym.retrieval.dataset import Dataset
@@ -22,6 +23,7 @@ from ee_gym.wrappers import RankReward
 Options = dict[str, object]
 BASELINES = ("random", "thompson", "ucb")
 _MOST_PRODUCTS = 10**10  # for one agent, unless `runs` is given
+_MOST_SCORES = 10**9  # likewise, on a log
 
 # By the class of our own problem: the line-up, and the number of runs.
 _BANDITS: dict[str, tuple[tuple[str, ...], int]] = {
@@ -145,6 +147,17 @@ class BanditSuite(Suite):
         return next((_BANDITS[name] for name in names if name in _BANDITS), (BASELINES, 1000))
 
 
+class ReplaySuite(BanditSuite):
+    """A run is as long as the log."""
+
+    def lineup(self, env: Env) -> tuple[str, ...]:
+        return (*super().lineup(env), "hierarchical-linear") if self.problem(env).n_features else super().lineup(env)
+
+    def runs(self, env: Env) -> int:
+        problem = self.problem(env)
+        return min(super().runs(env), max(_MOST_SCORES // (problem.horizon * problem.n_arms), 32))
+
+
 class RetrievalSuite(Suite):
     """Gains shrink as training goes on, which would mislead a bandit policy."""
 
@@ -176,7 +189,8 @@ def suite_of(spec: EnvSpec) -> Suite:
     if creator is None:
         raise ValueError(f"{spec.id} has no entry point for a single environment")
     if creator in (BanditEnv, SlateEnv):
-        return BanditSuite(creator, spec.kwargs)
+        is_replay = problem_class(spec.kwargs["problem"]) is Replay
+        return (ReplaySuite if is_replay else BanditSuite)(creator, spec.kwargs)
     if isinstance(creator, type) and issubclass(creator, NegativeSamplingEnv):
         return RetrievalSuite(creator, spec.kwargs)
     return Suite(creator, spec.kwargs)

@@ -30,7 +30,9 @@ class RewardModel:
         if self._has_users:
             rows = sample(rows, _MOST_ROWS, generator)
             residual = log.reward[rows] - self._slot_means[log.slots[rows]] - self._item_means[log.items[rows]]
-            self._fit_users(users.encode(rows).values, log.items[rows], residual, generator)
+            values = users.encode(rows).values
+            self._fit_basis(values, log.reward[rows], generator)
+            self._fit_users(self._basis(values), log.items[rows], residual)
 
     def predict(self, values: Values, slot: int) -> Floats:
         """Shaped (rows, items), or (1, items) if users make no difference."""
@@ -41,13 +43,15 @@ class RewardModel:
             reward[:, self._fitted_items] += effects[:, 1:]
         return np.clip(reward, *self._extremes)
 
-    def _fit_users(self, values: Values, items: Ints, residual: Floats, generator: np.random.Generator) -> None:
+    def _fit_basis(self, values: Values, reward: Floats, generator: np.random.Generator) -> None:
         spread = max(float(values.var(0).sum()), 1e-6)
-        centres = min(_CENTRES, _CENTRES_FOR_EACH_VALUE * values.shape[1], len(values))
+        unusual = max(np.count_nonzero(reward != np.median(reward)), 1)  # a few clicks cannot shape many bumps
+        centres = min(_CENTRES, _CENTRES_FOR_EACH_VALUE * values.shape[1], unusual)
         self._scale = np.float32(0.5 / np.sqrt(spread))
         self._kernel = Nystroem(gamma=0.5 / spread, n_components=centres, random_state=generator.integers(2**31))
         self._kernel.fit(values.astype(np.float64))
-        basis = self._basis(values)
+
+    def _fit_users(self, basis: Floats, items: Ints, residual: Floats) -> None:
         (shared,) = _ridges(basis, residual, [np.arange(len(basis))])
         residual = residual - shared[0] - basis @ shared[1:]
         rows_of = grouped(np.arange(len(items)), items, len(self._item_means))

@@ -74,7 +74,9 @@ class Support:
         typical = np.minimum(missing, heaviest) / 2  # a missing row could have any weight up to these
         return Gaps(unseen, surplus, float(total), float(missing @ typical))
 
-    def _mismatches(self, expected: Floats, weights: Floats, squares: Floats, heaviest: Floats) -> tuple[Floats, Floats]:
+    def _mismatches(
+        self, expected: Floats, weights: Floats, squares: Floats, heaviest: Floats
+    ) -> tuple[Floats, Floats]:
         """Each item's shares with too few rows and with too many, under the division that shows the most."""
         few, many = _implausible(expected, weights, squares, heaviest)
         unseen = np.where(few, expected - weights, 0)

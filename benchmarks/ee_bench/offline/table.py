@@ -18,7 +18,7 @@ def as_tables(title: str, ranking: dict[str, Estimate], has_clicks: bool, notes:
     style = f".{decimals(100 * half_width)}%" if has_clicks else f",.{decimals(half_width, 15)}f"
 
     def cells(label: str, own: Estimate) -> list[str]:
-        difference = f"{own.vs_logged:+{style}} ({own.vs_logged_low:+{style}} to {own.vs_logged_high:+{style}})"
+        difference = f"{own.vs_logged:+z{style}} ({own.vs_logged_low:+z{style}} to {own.vs_logged_high:+z{style}})"
         return [
             label,
             format(own.value, style) + ("?" if own.unknown else ""),

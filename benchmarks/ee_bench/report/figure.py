@@ -28,13 +28,42 @@ def save_figure(figure: Figure, path: storage.PathLike) -> None:
 
 
 def draw(record: Record) -> Figure:
+    return _draw_regret(record) if record.settings["has_regret"] else _draw_clicks(record)
+
+
+def _draw_clicks(record: Record) -> Figure:
+    """On a log the intervals overlap, so each has a row of its own and the curves have no bands."""
+    rows = summarise(record)
+    labels, colours = [row["agent"] for row in rows], [style(index)["color"] for index in range(len(rows))]
+    figure = Figure((14, max(3.6, 1.2 + 0.26 * len(rows))), layout="constrained")
+    figure.suptitle(f"{record.title} (bars: 95% intervals)", parse_math=False)
+    is_paired = len(rows) > 1 and "vs_best" in rows[0]
+    rates, *gaps, curves = figure.subplots(1, 3 if is_paired else 2)
+    draw_intervals(rates, [(row["click_rate"], row["low"], row["high"]) for row in rows], colours)
+    name_rows(rates, labels)
+    rates.set_xlabel("click rate")
+    for axes in gaps:
+        middles = [(row["vs_best"], row["vs_best_ci"]) for row in rows]
+        draw_intervals(axes, [(gap, gap - half, gap + half) for gap, half in middles], colours)
+        axes.axvline(0, color="black", linestyle=":", linewidth=1)
+        axes.set(xlabel="difference from the best, paired", yticks=range(len(rows)), yticklabels=[])
+    for axes in (rates, *gaps):
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _add_legend(figure, draw_curves(curves, record, labels, "reward", True, "click rate so far"), labels)
+    return figure
+
+
+def _add_legend(figure: Figure | SubFigure, lines: list[Line2D], labels: list[str]) -> None:
+    for text in figure.legend(lines, labels, loc="outside right center", frameon=False).get_texts():
+        text.set_parse_math(False)
+
+
+def _draw_regret(record: Record) -> Figure:
     labels = [row["agent"] for row in summarise(record)]
     actions = record.settings["actions"]
     choosers = [label for label in labels if label not in actions] if actions else []
     panels = [("regret", False, "cumulative regret"), ("regret", True, "average regret per step")]
-    if not record.settings["has_regret"]:
-        panels = [("reward", False, "clicks"), ("reward", True, "click rate")]
-    elif record.settings["has_best_arm"]:
+    if record.settings["has_best_arm"]:
         panels.append(("best", True, "share of best pulls"))
     heights = [3.6, 0.8 + 0.17 * len(actions)] if choosers else [3.6]
     figure = Figure((13, sum(heights) + 0.4), layout="constrained")
@@ -42,8 +71,7 @@ def draw(record: Record) -> Figure:
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for axes, panel in zip(parts[0].subplots(1, len(panels)), panels, strict=True):
         lines = draw_curves(axes, record, labels, *panel)
-    for text in parts[0].legend(lines, labels, loc="outside right center", frameon=False).get_texts():
-        text.set_parse_math(False)
+    _add_legend(parts[0], lines, labels)
     if choosers:
         _draw_choices(parts[1], record, choosers)
     return figure
@@ -51,22 +79,20 @@ def draw(record: Record) -> Figure:
 
 def draw_curves(axes: Axes, record: Record, labels: list[str], measure: str, per_step: bool, name: str) -> list[Line2D]:
     """One panel. Returns a line for each label."""
-    lines, ends, ceiling = [], [], 0.0
+    lines, ends = [], []
     shade = min(0.18, 0.5 / len(labels))  # overlapping bands must not hide the lines
     for index, label in enumerate(labels):
         mean, low, high = (values / (record.steps if per_step else 1) for values in record.curve(label, measure))
         lines += axes.plot(record.steps, mean, marker="o" if len(mean) < 10 else "", **style(index))
-        axes.fill_between(record.steps, low, high, color=style(index)["color"], alpha=shade, linewidth=0)
+        if record.settings["has_regret"]:
+            axes.fill_between(record.steps, low, high, color=style(index)["color"], alpha=shade, linewidth=0)
         ends.append(mean[-1])
-        ceiling = max(ceiling, mean.max(), 1.3 * high[-1])
     axes.set(xlabel="step", ylabel=name, xlim=(0, record.steps[-1]))
-    if record.settings["has_best_arm"] or not (per_step and measure == "regret"):
+    if record.settings["has_best_arm"] or not per_step:
         axes.set_ylim(bottom=0)
     ends.sort()
     if measure == "regret" and not per_step and len(ends) > 2 and ends[-1] > 3 * ends[-2] > 0:
         axes.set_ylim(top=1.25 * ends[-2])  # one far worse agent would flatten the rest
-    if per_step and measure == "reward":
-        axes.set_ylim(top=min(ceiling, 1))  # the first few steps' intervals span almost any rate
     if per_step and measure != "regret":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -95,7 +121,7 @@ def draw_intervals(
         for row in rows[beyond]:
             axes.plot(edge, row, arrow, color=colours[row], clip_on=False)
     axes.set(xlim=(left, right), ylim=(len(rows) - 0.5, -0.5))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.tick_params(left=False)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -12,7 +12,7 @@ from ee_gym import storage
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILES = ("result.npz", "summary.csv", "curves.png")
 
 
@@ -39,6 +39,8 @@ def read(path: storage.PathLike) -> Record:
     settings, arrays, version = storage.load(file, "result", FORMAT_VERSION)
     if version == 1:  # only recipes had names then, and none of them is the best arm
         settings["has_best_arm"] = settings["has_regret"] and not settings["actions"]
+    if version <= 2:
+        settings["shares_rows"] = not settings["has_regret"]
     tallies = {}
     for i, label in enumerate(settings["agents"]):
         prefix = f"{i}.metrics."

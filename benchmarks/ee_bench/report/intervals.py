@@ -16,6 +16,11 @@ def half_width(variance: Floats | float, n: int) -> Floats:
     return stdtrit(n - 1, 0.975) * np.sqrt(variance / n)
 
 
+def half_width_for_another(variance: Floats | float, n: int) -> Floats:
+    """Student's prediction interval: about the mean of `n` values, for one more like them."""
+    return half_width(variance * (n + 1), n)
+
+
 def mean_and_half_width(values: Floats) -> tuple[float, float]:
     variance = values.var(ddof=1) if len(values) > 1 else np.nan
     return float(values.mean()), float(half_width(variance, len(values)))

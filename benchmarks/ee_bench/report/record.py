@@ -24,6 +24,7 @@ class Settings(TypedDict):
     device: str
     has_regret: bool
     has_best_arm: bool  # whether a regret of zero means that the best arm was pulled
+    shares_rows: bool  # whether all runs replayed the same rows of a log, as they did up to format 2
     actions: list[str]  # their names, where they have any
     notes: list[str]
     agents: dict[str, dict[str, object]]  # each one's extra columns
@@ -91,16 +92,20 @@ class Record:
     def curve(self, label: str, measure: str = "regret") -> Curve:
         """One agent's running total of "regret", of pulls of the "best" arm, or of "reward".
 
-        On a replayed log all runs share the rows, so more runs add no evidence: the interval is that of one run's rows.
+        On a replayed log more runs add no evidence, so the interval is not the mean's: it holds 95% of the runs.
         """
         measures = MEASURES if self.settings["has_regret"] else MEASURES[2:]
         sums = self.tallies[checks.choice("agent", label, self.tallies)].sums
         runs = len(self.seeds)
         mean, squares = sums[:, MEASURES.index(checks.choice("measure", measure, measures))].T / runs
-        if not self.settings["has_regret"]:
+        if self.settings["shares_rows"]:
             return Curve(mean, *(end * self.steps for end in intervals.wilson(mean / self.steps, self.steps)))
-        half = intervals.half_width(np.maximum(squares - mean**2, 0) * runs / max(runs - 1, 1), runs)
-        return Curve(mean, mean - half, mean + half)
+        variance = np.maximum(squares - mean**2, 0) * runs / max(runs - 1, 1)
+        if self.settings["has_regret"]:
+            half = intervals.half_width(variance, runs)
+            return Curve(mean, mean - half, mean + half)
+        half = intervals.half_width_for_another(variance, runs)
+        return Curve(mean, np.maximum(mean - half, 0), np.minimum(mean + half, self.steps))
 
     @property
     def title(self) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ee_bench.report.intervals import mean_and_half_width
+from ee_bench.report.intervals import half_width_for_another, mean_and_half_width
 from ee_bench.report.record import Record
 
 Row = dict[str, Any]  # a column holds text or numbers, by its name
@@ -37,12 +37,21 @@ def _regret_rows(record: Record) -> list[Row]:
 
 
 def _click_rows(record: Record) -> list[Row]:
-    rows: list[Row] = []
-    used = int(record.steps[-1])
-    for label in record.tallies:
-        rate, low, high = (float(values[-1] / used) for values in record.curve(label, "reward"))
-        rows.append({"agent": label, "click_rate": rate, "low": low, "high": high, "rows_used": used})
-    return sorted(rows, key=lambda row: -row["click_rate"])
+    """Intervals hold 95% of the runs, since their worlds differ by what the log leaves in doubt."""
+    rates, steps = record.click_rate, int(record.steps[-1])
+    ranking = sorted(rates, key=lambda label: -rates[label].mean())
+    leads = np.equal(list(rates.values()), np.max(list(rates.values()), axis=0))
+    wins = dict(zip(rates, (leads / leads.sum(0)).mean(1).tolist(), strict=True))
+    rows = []
+    for label in ranking:
+        rate, low, high = (float(values[-1] / steps) for values in record.curve(label, "reward"))
+        row: Row = {"agent": label, "click_rate": rate, "low": low, "high": high}
+        if not record.settings["shares_rows"]:
+            gaps = rates[label] - rates[ranking[0]]
+            half = half_width_for_another(gaps.var(ddof=1) if len(gaps) > 1 else np.nan, len(gaps))
+            row |= {"vs_best": float(gaps.mean()), "vs_best_ci": float(half), "runs_won": wins[label]}
+        rows.append(row | {"rows_used": steps})
+    return rows
 
 
 def _estimate(name: str, values: np.ndarray) -> Row:

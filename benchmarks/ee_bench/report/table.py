@@ -1,6 +1,7 @@
 """A result as tables for the terminal."""
 
 import io
+import math
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -12,7 +13,8 @@ from ee_bench.report.record import Record
 from ee_bench.report.summary import Row, summarise
 
 _HEADINGS = {"vs_best": "vs best (paired)", "low": "95% low", "high": "95% high"}
-_SHARES = {"best_pulls": ".1%", "click_rate": ".2%", "low": ".2%", "high": ".2%"}
+_SHARES = {"best_pulls": ".1%", "runs_won": ".0%"}
+_RATES = ("click_rate", "low", "high", "vs_best")
 
 
 def as_tables(record: Record) -> Group:
@@ -20,11 +22,14 @@ def as_tables(record: Record) -> Group:
     rows = summarise(record)
     metrics = list(dict.fromkeys(name for own in record.metrics.values() for name in own))
     columns = dict.fromkeys(name for row in rows for name in row if not name.endswith("_ci") and name not in metrics)
+    columns.pop("rows_used", None)  # the title has it
     parts: list[RenderableType] = [Text(record.title, "bold"), _table(rows, list(columns))]
     if metrics:
         parts += [Text("Final metrics", "bold"), _table(rows, ["agent", *metrics])]
     if record.settings["has_regret"] and len(record.seeds) > 1:
         parts.append(Text("± marks a 95% interval of the mean.", "dim"))
+    elif "runs_won" in columns:
+        parts.append(Text("Intervals hold 95% of the runs: the log's uncertainty, and the luck of one run.", "dim"))
     return Group(*parts, *map(Text, record.settings["notes"]))
 
 
@@ -56,6 +61,10 @@ def _table(rows: list[Row], columns: list[str]) -> Table:
 
 def _cell(row: Row, column: str) -> str:
     value = row.get(column, "")
+    if column in _RATES and "click_rate" in row:
+        style = "z.2%" if row["click_rate"] >= 0.002 else "z.3%"
+        numbers = (value, row.get(f"{column}_ci", math.nan))
+        return " ± ".join(format(number, style) for number in numbers if not math.isnan(number)) or "-"
     if f"{column}_ci" in row:
         return plus_minus(value, row[f"{column}_ci"])
     return format(value, _SHARES.get(column, "," if isinstance(value, int) else ""))

@@ -1,0 +1,1 @@
+"""The worlds that an impression log makes plausible, for replay."""

@@ -1,0 +1,85 @@
+"""From a log's rows to the tables that replay draws each run's world from."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack, vstack
+
+from ee_gym.arrays import Floats, Ints
+from ee_gym.bandits.dataset import fit_encoder
+from ee_gym.bandits.worlds.evidence import evidence
+from ee_gym.bandits.worlds.rates import draw_priors
+from ee_gym.bandits.worlds.tastes import MAX_ENTRIES, Tastes
+from ee_gym.logs.encoder import Encoder
+from ee_gym.logs.features import Feature
+
+_SEED = 0x5EED_0F_F1A7_10C5  # not a small one, which a simulated log may have been drawn with too
+_MOST_USERS = 100_000
+
+
+class Rows(NamedTuple):
+    items: Ints  # arms
+    clicks: Floats
+    counts: Floats  # how many rows each stands for
+    propensity: Floats | None
+    features: dict[str, Feature]
+
+
+class Rates(NamedTuple):
+    """An item's rate is Beta(a + clicks, b + misses), for one pair (a, b) of `priors`."""
+
+    priors: Floats
+    clicks: Floats
+    misses: Floats
+
+
+class Regressions(NamedTuple):
+    """An item's log-odds for a user are its first weight, plus its others times the user's features."""
+
+    weights: NDArray[np.float32]  # (worlds, items, 1 + features)
+    users: csr_array  # each as likely as any other
+    encoder: Encoder
+
+
+def plausible_rates(rows: Rows) -> Rates:
+    counts = rows.counts
+    if rows.propensity is not None:
+        overall = (counts @ rows.clicks + 0.5) / (counts.sum() + 1)
+        strength = 1 / min(overall, 1 - overall)  # so that no item's variance is zero
+        hits, trials = np.bincount(rows.items, counts * rows.clicks), np.bincount(rows.items, counts)
+        predicted = (hits + strength * overall) / (trials + strength)
+        counts = evidence(rows.items, rows.clicks, counts, rows.propensity, predicted[rows.items])
+    clicks, misses = (np.bincount(rows.items, counts * outcome) for outcome in (rows.clicks, 1 - rows.clicks))
+    return Rates(draw_priors(clicks, clicks + misses, np.random.default_rng(_SEED)), clicks, misses)
+
+
+def plausible_regressions(rows: Rows, notes: list[str]) -> Regressions:
+    generator, size, n_items = np.random.default_rng(_SEED), len(rows.items), int(rows.items.max()) + 1
+    met = np.arange(size)
+    if size > _MOST_USERS or np.ptp(rows.counts):
+        met = generator.choice(size, _MOST_USERS, p=rows.counts / rows.counts.sum())
+    encoder = fit_encoder({name: cells[np.unique(met)] for name, cells in rows.features.items()}, notes)
+    if n_items * encoder.width**2 > MAX_ENTRIES:
+        raise ValueError(
+            f"replay takes up to {MAX_ENTRIES:,} items x features^2, and this is {n_items:,} x {encoder.width:,}^2: "
+            "name fewer features, or leave out scarce items with min_rows="
+        )
+    blocks = (slice(start, start + _MOST_USERS) for start in range(0, size, _MOST_USERS))
+    users = vstack([_with_constant(encoder, rows.features, block) for block in blocks], "csr")
+    tastes = Tastes(users, _kinds(encoder), rows.items, rows.clicks)
+    tastes.fit(rows.counts)
+    if rows.propensity is not None and np.ptp(rows.propensity):  # the logger may have known more than these features
+        tastes.fit(evidence(rows.items, rows.clicks, rows.counts, rows.propensity, tastes.predicted()))
+    return Regressions(tastes.draw(generator), users[met][:, 1:], encoder)
+
+
+def _with_constant(encoder: Encoder, features: dict[str, Feature], rows: slice) -> csr_array:
+    encoded = encoder.transform({name: cells[rows] for name, cells in features.items()})
+    return hstack([csr_array(np.ones((encoded.shape[0], 1), np.float32)), encoded], "csr")
+
+
+def _kinds(encoder: Encoder) -> Ints:
+    """The constant is of one kind, a column's flags are of another, and its standardised number of a third."""
+    kinds = [1 + 2 * place + (label == "") for place, column in enumerate(encoder.columns) for label in column.labels]
+    return np.array([0, *kinds])
