@@ -32,6 +32,7 @@ CASES = [
     ("ContextualBandit-v0", {"n_features": 3, "reward": "logistic", "observation": "stats"}),
     ("ContextualBandit-v0", {"features": [[0, 1], [2, 3], [4, 5]], "labels": ["b", "a", "b"]}),
     ("ReplayBandit-v0", {"log": LOG}),
+    ("ReplayBandit-v0", {"log": LOG.assign(age=np.arange(300)), "features": "age"}),
 ]
 
 

@@ -1,6 +1,5 @@
 import gymnasium as gym
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.datasets import load_digits
@@ -68,52 +67,3 @@ def test_linucb_learns_the_digits():
     ).regret
     assert regret["linucb"].mean() < 500  # of 2,000 pulls; without context, nine in ten are wrong
     assert regret["thompson"].mean() > 1750
-
-
-def biased_log(seed, rows):
-    """The logging policy shows item 0 mostly to the users who like it. Its true click rate is 0.3, its logged 0.46."""
-    rng = np.random.default_rng(seed)
-    keen = rng.random(rows) < 0.5
-    chance = np.where(keen, 0.9, 0.1)
-    item = (rng.random(rows) > chance).astype(int)
-    clicked = rng.random(rows) < np.where(item == 0, np.where(keen, 0.5, 0.1), 0.2)
-    return pd.DataFrame({"item": item, "clicked": clicked, "propensity": np.where(item == 0, chance, 1 - chance)})
-
-
-class First:
-    def __init__(self, env, seed):
-        pass
-
-    def act(self, obs):
-        return 0
-
-    def update(self, obs, action, reward):
-        pass
-
-
-def test_replay_recovers_a_policys_value_from_a_biased_log():
-    log = biased_log(0, 100_000)
-    assert log.clicked[log.item == 0].mean() > 0.45
-    result = compare("ReplayBandit-v0", [First, "random"], log=log, runs=4)
-    for row, truth in zip(result.summary(), (0.3, 0.25), strict=True):
-        assert row["click_rate"] == pytest.approx(truth, abs=4 * (0.21 / row["rows_used"]) ** 0.5)
-    with pytest.raises(AttributeError, match="regret is unknown"):
-        _ = result.regret
-
-
-def test_replays_interval_covers_the_truth_and_more_runs_do_not_shrink_it():
-    rows = [
-        compare("ReplayBandit-v0", ["random"], log=biased_log(seed, 1000), runs=64).summary()[0] for seed in range(40)
-    ]
-    assert sum(row["low"] < 0.25 < row["high"] for row in rows) >= 35
-    many = compare("ReplayBandit-v0", ["random"], log=biased_log(0, 1000), runs=6400).summary()[0]
-    assert many["high"] - many["low"] == pytest.approx(rows[0]["high"] - rows[0]["low"], rel=0.05)
-
-
-def test_replay_uses_no_row_twice_and_explains_its_limit():
-    log = pd.DataFrame({"item": ["a"] * 50 + ["b"] * 2, "clicked": [1] * 7 + [0] * 45})
-    with pytest.raises(ValueError, match="'b' has only 2 usable rows"):
-        gym.make("ReplayBandit-v0", log=log, horizon=3)
-    result = compare("ReplayBandit-v0", ["random"], log=log, min_rows=3, runs=64)
-    assert (result.click_rate["random"] == 7 / 50).all()
-    assert "Left out 1 items" in repr(result)

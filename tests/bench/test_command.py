@@ -52,9 +52,9 @@ def test_a_table_from_a_file(command, tmp_path):
 def test_replay_from_a_file(command, tmp_path):
     (tmp_path / "log.csv").write_text("ad;click\n" + "a;1\nb;0\n" * 40)
     output = command("compare --env ReplayBandit-v0 --log log.csv --columns item=ad --agent ucb --runs 64")
-    assert "Each run uses 40 of the log's 80 rows" in output
+    assert "runs of 80 steps" in output and "the log's 80 rows and 40 clicks" in output
     (tmp_path / "more.csv").write_text("ad;click\na;1\n")
-    assert "of the log's 81 rows" in command("compare --env ReplayBandit-v0 --log log.csv --log more.csv --agent ucb")
+    assert "the log's 81 rows" in command("compare --env ReplayBandit-v0 --log log.csv --log more.csv --agent ucb")
 
 
 def test_a_plugin_adds_an_agent(command, tmp_path):

@@ -107,15 +107,15 @@ def click_rate(log, **options):
 
 def test_replay_leaves_out_rows_that_were_not_shown():
     log = pd.DataFrame({"item": "a", "shown": [1] * 200 + [0] * 200, "clicked": [1] * 10 + [0] * 390})
-    assert (click_rate(log) == 0.05).all()
+    np.testing.assert_array_equal(click_rate(log), click_rate(log[:200].drop(columns="shown")))
 
 
 def test_replay_counts_a_weight_as_repeated_rows():
     counted = pd.DataFrame({"item": list("aabb"), "clicked": [1, 0, 1, 0], "weight": [10, 90, 30, 70]})
     repeated = counted.loc[counted.index.repeat(counted.weight), ["item", "clicked"]]
     np.testing.assert_array_equal(click_rate(counted, horizon=20), click_rate(repeated, horizon=20))
-    assert click_rate(counted[:2].assign(weight=[2.5, 7.5])).mean() == pytest.approx(0.25, abs=0.03)
-    with pytest.raises(ValueError, match="counted by its weight, has more than the limit"):
+    assert click_rate(counted[:2].assign(weight=[250.5, 751.5])).mean() == pytest.approx(0.25, abs=0.01)
+    with pytest.raises(ValueError, match="counted by its weight, must be a whole number from 1 to"):
         gym.make("ReplayBandit-v0", log=counted.assign(weight=1e12))
 
 

@@ -1,23 +1,32 @@
 """Agents as fixed policies: one that is given as it stands, and one that first learns from other folds of the log."""
 
 import os
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
-from ee_agents import Agent, Catalog
+from ee_agents import Agent, Catalog, Policy
 from ee_bench.offline.log import Block, Log
 from ee_bench.offline.policies import Target
 from ee_gym import storage
 from ee_gym.arrays import Floats, Ints
 from ee_gym.logs.encoder import Encoder
+from ee_gym.logs.features import Feature
 from ee_gym.logs.table import listed
 
 Trained: TypeAlias = Agent | Catalog
+Untrained: TypeAlias = str | type[Agent] | partial[Agent]
 _SAMPLE = 20_000  # rows to fit an encoder on
 _BATCH = 100_000  # rows to learn at a time
 _PROBES = 200  # users on whom the folds' policies are compared
+
+
+def is_untrained(policy: object) -> TypeGuard[Untrained]:
+    kind = policy.func if isinstance(policy, partial) else policy
+    return isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, Agent))
 
 
 def load(path: storage.PathLike) -> Trained:
@@ -51,7 +60,8 @@ class Saved(Target):
         elif policy.task.copies:
             raise ValueError(f"it is a batch of {policy.task.copies:,} agents: give one")
         else:
-            self.by_user, self._encoder, slots = _sees_users(policy), _encoder_of(policy), policy.task.slots or 1
+            self.by_user = policy.contextual if isinstance(policy, Policy) else policy.task.n_features > 0
+            self._encoder, slots = _encoder_of(policy), policy.task.slots or 1
             self._places = self._places_of_arms(policy.n_arms)
         self._slot_of = self._slots(slots)
         self._for_all = None if self.by_user else np.reshape(policy.probabilities(None), (1, slots, -1))
@@ -66,13 +76,10 @@ class Saved(Target):
         table = self.log.table(self._columns or self.log.features, rows)
         if isinstance(self._policy, Catalog) and self._columns:
             return self._policy.probabilities(table)
-        if self._encoder:
-            return self._policy.probabilities(self._encoder.transform(table).toarray())
-        if not table:
-            raise ValueError("it takes a vector of numbers: name their columns, in order, with features=")
-        if texts := [name for name, cells in table.items() if cells.dtype == object]:
-            raise ValueError(f"it takes a vector of numbers, and there is text in {listed(texts)}")
-        return self._policy.probabilities(np.column_stack(list(table.values())))
+        vectors = self._encoder.transform(table).toarray() if self._encoder else _vectors(table)
+        if isinstance(self._policy, Catalog | Policy):
+            return self._policy.probabilities(vectors)
+        return np.array([self._policy.probabilities(vector) for vector in vectors])
 
     def _places_of_arms(self, n_arms: int) -> Ints:
         """An arm is the item of its number or, as in replay, of its place among the log's items."""
@@ -97,19 +104,25 @@ class Saved(Target):
         return list(range(slots))
 
 
-def _sees_users(agent: Agent) -> bool:
-    return bool(getattr(agent, "n_features", agent.task.n_features))
+def _vectors(table: Mapping[str, Feature]) -> Floats:
+    if not table:
+        raise ValueError("it takes a vector of numbers: name their columns, in order, with features=")
+    if texts := [name for name, cells in table.items() if cells.dtype == object]:
+        raise ValueError(f"it takes a vector of numbers, and there is text in {listed(texts)}")
+    return np.column_stack(list(table.values()))
 
 
 class Learner(Target):
     """For each fold, a new catalog that has learnt from the others."""
 
-    def __init__(self, log: Log, policy: str | type[Agent], seed: int) -> None:
+    def __init__(self, log: Log, policy: Untrained, seed: int) -> None:
         super().__init__(log)
         self._policy, self._seed = policy, seed
         self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0, 0)
         self._probed: list[Floats] = []
         self.by_user = self._untaught().contextual
+        if self.by_user and not log.features:
+            raise ValueError("it chooses by the user: name the log's columns that describe them, with features=")
 
     def _untaught(self) -> Catalog:
         log = self.log

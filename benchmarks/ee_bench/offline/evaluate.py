@@ -111,7 +111,7 @@ def _is_path(policy: object) -> bool:
 
 
 def _is_function(policy: object) -> bool:
-    return isinstance(policy, Vectorised) or (callable(policy) and not isinstance(policy, type))
+    return isinstance(policy, Vectorised) or (callable(policy) and not agents.is_untrained(policy))
 
 
 def _read(
@@ -138,7 +138,7 @@ def _read(
 def _target(log: Log, policy: object, seed: int) -> Target:
     if isinstance(policy, Agent | Catalog):
         return agents.Saved(log, policy)
-    if isinstance(policy, str) or (isinstance(policy, type) and issubclass(policy, Agent)):
+    if agents.is_untrained(policy):
         return agents.Learner(log, policy, seed)
     if isinstance(policy, Vectorised):
         return TableFunction(log, policy)

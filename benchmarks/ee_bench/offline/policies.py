@@ -1,7 +1,6 @@
 """Policies that the user writes out: a mapping from item to chance, or a function of a row or of a table."""
 
 import contextlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,7 +27,7 @@ class Vectorised:
     items: Sequence[object] | None = None
 
 
-class Target(ABC):
+class Target:
     """A policy to be valued on one log."""
 
     by_user = True  # False if all users get the same chances
@@ -41,9 +40,9 @@ class Target(ABC):
     def begin(self, fold: int) -> None:
         """Prepare for the blocks of this fold."""
 
-    @abstractmethod
     def chances(self, block: Block) -> Floats:
         """Shaped (rows or 1, items + 1). The last column is for all the items that the log lacks."""
+        raise NotImplementedError
 
     def places(self, items: Sequence[object]) -> Ints:
         """The column of each item."""

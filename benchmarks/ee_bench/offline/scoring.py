@@ -86,7 +86,8 @@ class Scoring:
         below = by_item @ (self._highest - floor) + elsewhere * (self._highest.max() - floor)
         above = by_item @ (ceiling - self._lowest) + elsewhere * (ceiling - self._lowest.min())
         hidden = estimator.confounding(scores.weights, self._propensity) if self._log.propensity is None else 0.0
-        doubt = Doubt(unknown, below + hidden, above + hidden, gaps.missing_squares, self._targets[label].inflation)
+        inflation = self._targets[label].inflation
+        doubt = Doubt(unknown, float(below + hidden), float(above + hidden), gaps.missing_squares, inflation)
         return estimator.estimate(scores.weights, scores.expected, doubt), gaps
 
 

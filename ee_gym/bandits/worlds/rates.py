@@ -14,8 +14,8 @@ _OFFSETS = np.linspace(-6, 6, 49)  # in standard errors of the mean's log-odds
 def draw_priors(clicks: Floats, rows: Floats, generator: np.random.Generator) -> Floats:
     """Pairs of Beta shapes, from their posterior given each item's counts.
 
-    Their own prior is Jeffreys's for the mean, and uniform in 1 / sqrt(strength), as in Gelman and others' Bayesian Data
-    Analysis. It is summed on a grid of strengths, each with means about its own best one.
+    Their own prior is Jeffreys's for the mean, and uniform in 1 / sqrt(strength), which is about the items'
+    spread. It is summed on a grid of strengths, each with means about its own best one.
     """
     some = generator.permutation(len(rows))[:_MOST_ITEMS]
     clicks, rows = clicks[some], rows[some]
