@@ -52,8 +52,11 @@ def open_frame(db: "DuckDBPyConnection", source: Foreign) -> Part:
         return Frame(db, source.columns, len(source), source.to_series)
     if _is(source, "pyarrow", "Table", "RecordBatch"):
         return Frame(db, source.schema.names, len(source), source.column)
+    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        names = list(dict.fromkeys(name for row in source for name in row))
+        return Frame(db, names, len(source), lambda at: [row.get(names[at]) for row in source])
     if not isinstance(source, Mapping):
-        kinds = "a path, a data frame, a dict of columns, a sparse matrix or a list of paths"
+        kinds = "a path, a data frame, a dict of columns, a list of dicts, a sparse matrix or a list of paths"
         raise ValueError(f"a log is {kinds}, got {type(source).__name__}")
     for name, column in source.items():
         if isinstance(column, str | bytes | Mapping | set) or not isinstance(column, Sized):

@@ -123,3 +123,10 @@ def test_replay_reads_only_what_it_uses(write):
     path = write("item,reward,position\nZoë,1,top\n".encode("cp1252"))
     problem = gym.make("ReplayBandit-v0", log=path, encoding="cp1252").unwrapped.problem
     assert problem.item_ids == ["Zoë"] and problem.notes[0] == "Ignored column: 'position'."
+
+
+def test_a_list_of_dicts_is_a_table():
+    rows = [{"item": "hat", "reward": 1.0, "age": 31}, {"reward": 0.0, "item": 7}]
+    read = read_impressions(rows, features="age")
+    assert read.item_ids[read.items].tolist() == ["hat", "7"] and read.reward.tolist() == [1, 0]
+    np.testing.assert_array_equal(read.features["age"], [31, np.nan])
