@@ -1,6 +1,7 @@
 """The tables of docs/evaluating.md: coverage, accuracy on digits, replay against online play, and time and memory."""
 
 import argparse
+import itertools
 import resource
 import subprocess
 import sys
@@ -14,7 +15,9 @@ from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from ee_bench import Vectorised, evaluate
+from ee_agents import Catalog
+from ee_bench import Vectorised, compare, evaluate
+from ee_gym.arrays import Floats
 from offline_logs import LOGGERS, World, by_segment
 from reporting import print_table
 
@@ -39,7 +42,7 @@ def _trial(rate: float, logger: str, rows: int, seed: int) -> list[tuple[float, 
     world = World.draw(rate, 10, generator)
     log, policies = world.log(logger, rows, generator), world.policies()
     report = evaluate(log, {label: by_segment(chances) for label, chances in policies.items()}, seed=seed)
-    logged, results = world.rates[log["segment"], log["item"]].mean(), []
+    logged, results = world.rates[log["segment"], log["item"]].mean(), list[tuple[float, ...]]()
     for label, chances in policies.items():
         own, truth = report.estimates[label], world.value(chances)
         terms = chances[log["segment"], log["item"]] / log["propensity"] * log["clicked"]
@@ -79,6 +82,34 @@ def _digits_errors(seed: int) -> list[float]:
     return [abs(estimate / truth - 1) for estimate in (own.ips, own.snips, own.value)]
 
 
+def replay(logs: int, rows: int) -> Rows:
+    """Replay of what a default catalog logged, beside 32 runs at the true rates of its 34 items."""
+    agents = ["thompson", "epsilon-greedy:epsilon=0.1", "random"]
+    yield ["mean rate", "agent", "replay", "95% interval", "online", "online runs inside"]
+    for seed, rate in zip(range(FIRST_SEED, FIRST_SEED + logs), itertools.cycle((0.005, 0.03, 0.2))):
+        generator = np.random.default_rng(seed)
+        rates = generator.beta(4, 4 / rate - 4, 34)
+        replayed = compare("ReplayBandit-v0", agents, log=_served(rates, rows, generator), threads=1)
+        online = compare("Bandit-v0", agents, means=rates, horizon=rows, runs=32, threads=1)
+        for row in replayed.summary():
+            earned = rates.max() - online.regret[row["agent"]] / rows
+            inside = np.mean((row["low"] <= earned) & (earned <= row["high"]))
+            figures = f"{row['click_rate']:.3%}", f"{row['low']:.3%} to {row['high']:.3%}", f"{earned.mean():.3%}"
+            yield [f"{rate:.1%}", f"`{row['agent']}`", *figures, f"{inside:.0%}"]
+
+
+def _served(rates: Floats, rows: int, generator: np.random.Generator) -> list[dict[str, object]]:
+    """The catalog gets its clicks after every hundred choices."""
+    shop, log = Catalog(range(len(rates)), seed=int(generator.integers(2**31))), []
+    for _ in range(rows // 100):
+        choices = [shop.choose() for _ in range(100)]
+        items = np.array([choice.items[0] for choice in choices])
+        clicks = generator.random(100) < rates[items]
+        shop.learn(items, clicks)
+        log += [row for choice, click in zip(choices, clicks, strict=True) for row in choice.rows([click])]
+    return log
+
+
 def scale(rows: int) -> Rows:
     """The command on a CSV file of 34 items and 10 features, in a process of its own."""
     yield ["rows", "policies", "CPU seconds", "peak MB"]
@@ -115,6 +146,7 @@ if __name__ == "__main__":
     tables = {
         "coverage": lambda: coverage(given.repeats or 500, given.rows or 20_000),
         "digits": lambda: digits(given.repeats or 100),
+        "replay": lambda: replay(given.repeats or 3, given.rows or 10**6),
         "scale": lambda: scale(given.rows or 10**6),
     }
     print_table(tables[given.table]())

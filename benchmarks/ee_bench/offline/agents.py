@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 
 from ee_agents import Agent, Catalog, Policy
+from ee_agents.specs import parse_spec
 from ee_bench.offline.log import Block, Log
 from ee_bench.offline.policies import Target
 from ee_gym import storage
@@ -25,8 +26,14 @@ _PROBES = 200  # users on whom the folds' policies are compared
 
 
 def is_untrained(policy: object) -> TypeGuard[Untrained]:
-    kind = policy.func if isinstance(policy, partial) else policy
-    return isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, Agent))
+    kind = _class_of(policy)
+    return isinstance(kind, type) and issubclass(kind, Agent)
+
+
+def _class_of(policy: object) -> object:
+    if isinstance(policy, str):
+        return parse_spec(policy)[0]
+    return policy.func if isinstance(policy, partial) else policy
 
 
 def load(path: storage.PathLike) -> Trained:
@@ -120,6 +127,7 @@ class Learner(Target):
         self._policy, self._seed = policy, seed
         self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0, 0)
         self._probed: list[Floats] = []
+        self._is_greedy = not getattr(_class_of(policy), "randomised", False)
         self.by_user = self._untaught().contextual
         if self.by_user and not log.features:
             raise ValueError("it chooses by the user: name the log's columns that describe them, with features=")
@@ -138,7 +146,10 @@ class Learner(Target):
             catalog.learn(ids[log.items[rows]], log.reward[rows], log.slots[rows], context)
         self._taught = Saved(log, catalog)
         self._probed.append(self._taught.chances(self._probes))
-        self.inflation = 1 + _share_of_luck(np.array(self._probed))
+        probed = np.array(self._probed)
+        is_even = np.allclose(probed[..., :-1], 1 / log.n_items)
+        # A policy that takes the best estimate may be the same on every fold, and still be all luck.
+        self.inflation = 2.0 if self._is_greedy and not is_even else 1 + _share_of_luck(probed)
 
     def chances(self, block: Block) -> Floats:
         return self._taught.chances(block)

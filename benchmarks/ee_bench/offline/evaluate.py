@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -82,6 +82,7 @@ def evaluate(
 
 def _labelled(policies: Policies) -> dict[str, PolicyLike]:
     """With any saved policy loaded."""
+    pairs: list[tuple[str, Any]]
     if isinstance(policies, Mapping):
         pairs = [(str(label), policy) for label, policy in policies.items()]
     else:
@@ -104,7 +105,7 @@ def _label(policy: object) -> str:
     return getattr(policy, "name", None) or getattr(policy, "__name__", type(policy).__name__)
 
 
-def _is_path(policy: object) -> bool:
+def _is_path(policy: object) -> TypeGuard[storage.PathLike]:
     if not isinstance(policy, str):
         return isinstance(policy, os.PathLike)
     return policy.partition(":")[0].strip() not in AGENTS and (policy.endswith(".npz") or Path(policy).is_file())

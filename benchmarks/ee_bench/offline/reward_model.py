@@ -6,13 +6,13 @@ is shrunk as far as the rows advise, so with rare clicks little but the means is
 
 import numpy as np
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import Ridge
 
 from ee_bench.offline.log import Log, grouped, sample
 from ee_bench.offline.users import Users, Values
 from ee_gym.arrays import Floats, Ints
 
-_MOST_ROWS = 100_000  # to fit the functions of the user on
+_SAMPLE = 10_000, 100_000  # the functions of the user are fitted on a fifth of the log, within these
 _MOST_ITEMS, _FEWEST_ROWS = 200, 20  # which items get a function of their own
 _CENTRES, _CENTRES_FOR_EACH_VALUE = 400, 8
 _PENALTIES = np.logspace(-2, 6, 17)
@@ -28,7 +28,7 @@ class RewardModel:
             self._item_means = _shrunk_means(items, reward - self._slot_means[slots], log.n_items)
         self._has_users = users.width > 0 and len(rows) >= _FEWEST_ROWS
         if self._has_users:
-            rows = sample(rows, _MOST_ROWS, generator)
+            rows = sample(rows, int(np.clip(log.size // 5, *_SAMPLE)), generator)
             residual = log.reward[rows] - self._slot_means[log.slots[rows]] - self._item_means[log.items[rows]]
             values = users.encode(rows).values
             self._fit_basis(values, log.reward[rows], generator)
@@ -49,9 +49,9 @@ class RewardModel:
         centres = min(_CENTRES, _CENTRES_FOR_EACH_VALUE * values.shape[1], unusual)
         self._scale = np.float32(0.5 / np.sqrt(spread))
         self._kernel = Nystroem(gamma=0.5 / spread, n_components=centres, random_state=generator.integers(2**31))
-        self._kernel.fit(values.astype(np.float64))
+        self._kernel.fit(values)
 
-    def _fit_users(self, basis: Floats, items: Ints, residual: Floats) -> None:
+    def _fit_users(self, basis: Values, items: Ints, residual: Floats) -> None:
         (shared,) = _ridges(basis, residual, [np.arange(len(basis))])
         residual = residual - shared[0] - basis @ shared[1:]
         rows_of = grouped(np.arange(len(items)), items, len(self._item_means))
@@ -61,9 +61,9 @@ class RewardModel:
         fits = np.column_stack([shared, *own])
         self._intercepts, self._weights = fits[0], fits[1:]
 
-    def _basis(self, values: Values) -> Floats:
+    def _basis(self, values: Values) -> Values:
         """Straight lines, and the bumps of a Gaussian kernel."""
-        return np.hstack([values * self._scale, self._kernel.transform(values.astype(np.float64))])
+        return np.hstack([values * self._scale, self._kernel.transform(values)], dtype=np.float32)
 
 
 def _shrunk_means(codes: Ints, values: Floats, n_codes: int) -> Floats:
@@ -80,10 +80,25 @@ def _shrunk_means(codes: Ints, values: Floats, n_codes: int) -> Floats:
     return trust * means + (1 - trust) * np.average(means, weights=trust)
 
 
-def _ridges(basis: Floats, target: Floats, parts: list[Ints]) -> list[Floats]:
-    """An intercept and weights for each part, at the one penalty that does best on left-out rows of them all."""
-    errors = np.zeros(len(_PENALTIES))
-    for rows in parts:
-        errors += RidgeCV(_PENALTIES, store_cv_results=True).fit(basis[rows], target[rows]).cv_results_.sum(0)
-    fits = (Ridge(_PENALTIES[errors.argmin()]).fit(basis[rows], target[rows]) for rows in parts)
+def _ridges(basis: Values, target: Floats, parts: list[Ints]) -> list[Floats]:
+    """An intercept and weights for each part, at the one penalty that makes all their targets likeliest."""
+    if not parts:
+        return []
+    squares, log_determinant = np.sum([_evidence(basis[rows], target[rows]) for rows in parts], axis=0)
+    freedom = sum(len(rows) - 1 for rows in parts)
+    penalty = _PENALTIES[np.argmin(freedom * np.log(np.maximum(squares, 1e-300)) + log_determinant)]
+    fits = (Ridge(penalty, solver="cholesky").fit(basis[rows].astype(np.float64), target[rows]) for rows in parts)
     return [np.append(fit.intercept_, fit.coef_) for fit in fits]
+
+
+def _evidence(basis: Values, target: Floats) -> Floats:
+    """The two terms of a ridge regression's marginal likelihood, at each penalty."""
+    centred, target = basis - basis.mean(0, np.float64), target - target.mean()
+    if len(centred) < centred.shape[1]:
+        scales, axes = np.linalg.eigh(centred @ centred.T)
+        explained = scales * (target @ axes) ** 2
+    else:
+        scales, axes = np.linalg.eigh(centred.T @ centred)
+        explained = (target @ centred @ axes) ** 2
+    ratios = 1 + scales / _PENALTIES[:, None]
+    return np.array([target @ target - (explained / ratios).sum(1) / _PENALTIES, np.log(ratios).sum(1)])

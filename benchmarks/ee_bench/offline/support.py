@@ -68,7 +68,8 @@ class Support:
         heaviest = self._highest_chance / self._lowest_propensity
         sums = (self._expected, self._weights, self._squares)
         unseen, surplus = self._mismatches(*sums, heaviest)
-        together = self._mismatches(*(each.sum(1, keepdims=True) for each in sums), heaviest.max(keepdims=True))
+        expected, weights, squares = (each.sum(1, keepdims=True) for each in sums)
+        together = self._mismatches(expected, weights, squares, heaviest.max(keepdims=True))
         total = max(np.maximum(unseen, surplus).sum(), *np.concatenate(together))
         missing = np.maximum(self._expected[0] - self._weights[0] - unseen * self._log.size, 0)
         typical = np.minimum(missing, heaviest) / 2  # a missing row could have any weight up to these
@@ -88,7 +89,7 @@ class Support:
 
 def _implausible(expected: Floats, weights: Floats, squares: Floats, heaviest: Floats) -> tuple[Mask, Mask]:
     """Where sums of weights are too low and too high, by Fay and Feuer's gamma limits for weighted counts."""
-    level = FALSE_ALARMS / (4 * max(np.count_nonzero(expected), 1))
+    level = FALSE_ALARMS / (4 * max(int(np.count_nonzero(expected)), 1))
     with np.errstate(divide="ignore", invalid="ignore"):  # an empty cell gives NaN, which fails neither test
         mean, variance = weights + heaviest, squares + heaviest**2
         few = gammaincc(mean**2 / variance, (1 - TOLERANCE) * expected * mean / variance) < level

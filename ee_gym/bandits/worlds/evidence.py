@@ -26,7 +26,7 @@ def evidence(items: Ints, clicks: Floats, counts: Floats, propensity: Floats, pr
     owners = keys // span
 
     def by_item(values: Floats) -> Floats:
-        return np.bincount(owners, values)
+        return np.asarray(np.bincount(owners, values), np.float64)
 
     inverse = 2 ** (-half_octaves / 2) / propensity  # near 1, so that its square cannot overflow
     mass = np.bincount(strata, counts * inverse)

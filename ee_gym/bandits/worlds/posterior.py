@@ -50,7 +50,7 @@ def plausible_rates(rows: Rows) -> Rates:
         hits, trials = np.bincount(rows.items, counts * rows.clicks), np.bincount(rows.items, counts)
         predicted = (hits + strength * overall) / (trials + strength)
         counts = evidence(rows.items, rows.clicks, counts, rows.propensity, predicted[rows.items])
-    clicks, misses = (np.bincount(rows.items, counts * outcome) for outcome in (rows.clicks, 1 - rows.clicks))
+    clicks, misses = np.array([np.bincount(rows.items, counts * each) for each in (rows.clicks, 1 - rows.clicks)])
     return Rates(draw_priors(clicks, clicks + misses, np.random.default_rng(_SEED)), clicks, misses)
 
 

@@ -97,5 +97,5 @@ class Tastes:
 
     def _by_kind(self, squares: Floats, measured: Floats) -> Floats:
         """The weights' squares over the number of them that are well measured."""
-        squares, measured = (np.bincount(self._kinds, values)[self._kinds] for values in (squares, measured))
-        return (squares + self._usual) / (np.maximum(measured, 0) + 1)
+        total, number = (np.bincount(self._kinds, values)[self._kinds] for values in (squares, measured))
+        return (total + self._usual) / (np.maximum(number, 0) + 1)
