@@ -94,7 +94,9 @@ def test_the_interval_covers_the_truth_and_more_runs_do_not_shrink_it():
         compare("ReplayBandit-v0", "random", log=biased_log(seed, 1000), runs=64).summary()[0] for seed in range(20)
     ]
     assert sum(row["low"] < 0.25 < row["high"] for row in rows) >= 18
-    many = compare("ReplayBandit-v0", "random", log=biased_log(0, 1000), runs=6400).summary()[0]
+    result = compare("ReplayBandit-v0", "random", log=biased_log(0, 1000), runs=6400)
+    many, rates = result.summary()[0], result.click_rate["random"]
+    assert (many["low"], many["high"]) == pytest.approx(np.quantile(rates, [0.025, 0.975]), abs=0.2 * rates.std())
     assert many["high"] - many["low"] == pytest.approx(rows[0]["high"] - rows[0]["low"], rel=0.3)
 
 

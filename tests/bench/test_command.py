@@ -57,6 +57,15 @@ def test_replay_from_a_file(command, tmp_path):
     assert "the log's 81 rows" in command("compare --env ReplayBandit-v0 --log log.csv --log more.csv --agent ucb")
 
 
+def test_evaluate_from_a_file(command, tmp_path):
+    (tmp_path / "log.csv").write_text("ad;click;p\n" + "a;1;0,5\nb;0;0,5\na;0;0,5\nb;0;0,5\n" * 100)
+    line = "evaluate log.csv --columns item=ad,propensity=p --policy"
+    assert "Better than the logger: a=.8,b=0.2." in command(f"{line} a=.8,b=0.2 --policy random")
+    estimates = ee_bench.Evaluation.load("evaluation").estimates
+    assert (estimates["a=.8,b=0.2"].ips, estimates["random"].ips) == pytest.approx((0.4, 0.25))
+    assert "once for each item" in command(f"{line} a=0.5,a=0.5", status=2)
+
+
 def test_a_plugin_adds_an_agent(command, tmp_path):
     (tmp_path / "mine.py").write_text("from ee_agents import UCB\nclass Mine(UCB, name='mine'): pass\n")
     try:

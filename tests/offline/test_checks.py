@@ -94,6 +94,7 @@ def test_a_column_that_gives_the_outcome_away_does_not_mislead(simulate):
         ({"item": ["hat", "mug"], "reward": [0, 1], "weight": [1e12, 1]}, "more than the limit"),
         ({"item": ["hat"] * 1001, "reward": [0] * 1001, "position": range(1001)}, "1,001 positions"),
         ({"item": ["hat", "mug"], "reward": [0, 1], "propensity": [0, 1]}, "a probability in"),
+        ({"item": ["hat", "mug"], "reward": [0, 1], "propensity": [1e-300, 1]}, "too small for it to have happened"),
     ],
 )
 def test_logs_that_are_refused(log, message):

@@ -12,7 +12,7 @@ from ee_agents import Agent, Catalog, Policy
 from ee_agents.specs import parse_spec
 from ee_bench.offline.log import Block, Log
 from ee_bench.offline.policies import Target
-from ee_gym import storage
+from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Ints
 from ee_gym.logs.encoder import Encoder
 from ee_gym.logs.features import Feature
@@ -127,6 +127,7 @@ class Learner(Target):
         self._policy, self._seed = policy, seed
         self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0, 0)
         self._probed: list[Floats] = []
+        self._fills_pages = log.n_slots <= min(log.n_items, checks.MAX_SLOTS)  # or it treats all positions alike
         self._is_greedy = not getattr(_class_of(policy), "randomised", False)
         self.by_user = self._untaught().contextual
         if self.by_user and not log.features:
@@ -136,14 +137,22 @@ class Learner(Target):
         log = self.log
         sample = log.table(log.features, np.arange(0, log.size, -(-log.size // _SAMPLE))) or None
         reward = None if log.bounds == (0, 1) else "real"
-        return Catalog(log.item_ids, self._policy, log.n_slots, self._seed, features=sample, reward=reward)
+        return Catalog(
+            log.item_ids,
+            self._policy,
+            log.n_slots if self._fills_pages else 1,
+            self._seed,
+            features=sample,
+            reward=reward,
+        )
 
     def begin(self, fold: int) -> None:
         log, catalog = self.log, self._untaught()
         ids, training = np.array(log.item_ids, object), log.training_rows(fold)
         for rows in np.split(training, range(_BATCH, len(training), _BATCH)):
             context = log.table(log.features, rows) if self.by_user else None
-            catalog.learn(ids[log.items[rows]], log.reward[rows], log.slots[rows], context)
+            positions = log.slots[rows] if self._fills_pages else None
+            catalog.learn(ids[log.items[rows]], log.reward[rows], positions, context)
         self._taught = Saved(log, catalog)
         self._probed.append(self._taught.chances(self._probes))
         probed = np.array(self._probed)

@@ -49,7 +49,7 @@ def evaluate(
     given = {} if policies is None else _labelled(policies)
     rows, reader_notes, guessed = _read(log, features, columns, encoding, list(given.values()), generator)
     if policies is None:
-        given = {name: name for name in ((*LINEUP, CONTEXTUAL) if rows.features else LINEUP)}
+        given = {name: name for name in ((*LINEUP, CONTEXTUAL) if rows.features and not guessed else LINEUP)}
     targets = {}
     for label, policy in given.items():
         with blaming(label):
@@ -66,6 +66,7 @@ def evaluate(
     remarks = [*reader_notes, *notes.about_log(rows, guessed)]
     for label, (estimate, gaps) in results.items():
         remarks += notes.about_policy(label, rows, estimate, gaps, list(targets[label].strangers))
+    remarks += notes.about_trained([label for label, target in targets.items() if isinstance(target, agents.Saved)])
     if guessed:
         _, without = score(replace(rows, features=()), targets, generator, report)
         estimates = {label: estimates[label].spanning(other) for label, (other, _) in without.items()}

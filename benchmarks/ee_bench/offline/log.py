@@ -13,6 +13,7 @@ from ee_gym.logs.features import Feature
 from ee_gym.logs.parts import check_size
 
 MAX_POSITIONS = 1000
+_LEAST_CHANCE = 1e-30
 _MANY_ROWS = 200_000  # half of these teach a model about as much as all would
 
 
@@ -44,6 +45,8 @@ class Log:
             raise ValueError(f"the log has {len(reward)} of the two or more rows that an estimate needs")
         if reward.min() == reward.max() and reward[0] not in (0, 1):
             raise ValueError(f"every reward in the log is {reward[0]:g}, so it cannot tell policies apart")
+        if read.propensity is not None and read.propensity.min() < _LEAST_CHANCE:
+            raise ValueError(f"a row has a propensity of {read.propensity.min():g}, too small for it to have happened")
         positions, slots = None, np.zeros(len(reward), np.int64)
         if read.position is not None:
             distinct, slots = np.unique(read.position[rows], return_inverse=True)

@@ -50,6 +50,11 @@ def about_policy(label: str, log: Log, estimate: Estimate, gaps: Gaps, strangers
     ]
 
 
+def about_trained(labels: list[str]) -> list[str]:
+    advice = "Give an agent by name, and it learns on other rows than it is scored on"
+    return [f"If {' or '.join(labels)} learnt from these very rows, its value is too high. {advice}."] if labels else []
+
+
 def _items(log: Log, shares: Floats) -> str:
     """Those with a share, largest first."""
     return listed([log.item_ids[item] for item in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]])

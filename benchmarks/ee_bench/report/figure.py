@@ -104,19 +104,20 @@ def draw_curves(axes: Axes, record: Record, labels: list[str], measure: str, per
 
 
 def draw_intervals(
-    axes: Axes, intervals: list[tuple[float, float, float]], colours: list[str], in_view: list[bool] | None = None
+    axes: Axes, intervals: list[tuple[float, float, float]], colours: list[str], known: list[bool] | None = None
 ) -> None:
     """A row for each estimate with its low and high ends, from the top down.
 
-    Only the intervals `in_view` set the scale. The others have hollow dots, and an arrow where they leave it.
+    One that is not `known` has a hollow dot. Neither it nor a very wide one sets the scale, which an arrow shows.
     """
     estimates, lows, highs = np.array(intervals).T
-    rows, scaling = np.arange(len(intervals)), np.array(in_view or [True] * len(intervals))
+    rows, filled, widths = np.arange(len(intervals)), np.array(known or [True] * len(intervals)), highs - lows
+    scaling = filled & (widths <= 3 * np.quantile(widths[filled], 0.6, method="higher"))
     ends = np.concatenate([estimates, lows[scaling], highs[scaling]])
     margin = 0.1 * (np.nanmax(ends) - np.nanmin(ends)) or 0.01
     left, right = np.nanmin(ends) - margin, np.nanmax(ends) + margin
     axes.hlines(rows, lows, highs, colours, linewidth=2)
-    axes.scatter(estimates, rows, c=np.where(scaling, colours, "white").tolist(), edgecolors=colours, zorder=3)
+    axes.scatter(estimates, rows, c=np.where(filled, colours, "white").tolist(), edgecolors=colours, zorder=3)
     for edge, beyond, arrow in ((left, lows < left, "<"), (right, highs > right, ">")):
         for row in rows[beyond]:
             axes.plot(edge, row, arrow, color=colours[row], clip_on=False)

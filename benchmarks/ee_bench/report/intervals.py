@@ -21,6 +21,17 @@ def half_width_for_another(variance: Floats | float, n: int) -> Floats:
     return half_width(variance * (n + 1), n)
 
 
+def ends_for_another_rate(mean: Floats, variance: Floats, n: int) -> tuple[Floats, Floats]:
+    """That interval for rates, which are skewed near 0 and 1: from the Beta distribution with its mean and spread."""
+    from scipy.special import betaincinv
+
+    spread = (half_width_for_another(variance, n) / Z) ** 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        strength = np.clip(mean * (1 - mean) / spread - 1, 1e-3, 1e12)
+    low, high = (betaincinv(mean * strength, (1 - mean) * strength, tail) for tail in (0.025, 0.975))
+    return np.where(spread == 0, mean, np.minimum(low, mean)), np.where(spread == 0, mean, np.maximum(high, mean))
+
+
 def mean_and_half_width(values: Floats) -> tuple[float, float]:
     variance = values.var(ddof=1) if len(values) > 1 else np.nan
     return float(values.mean()), float(half_width(variance, len(values)))

@@ -104,8 +104,8 @@ class Record:
         if self.settings["has_regret"]:
             half = intervals.half_width(variance, runs)
             return Curve(mean, mean - half, mean + half)
-        half = intervals.half_width_for_another(variance, runs)
-        return Curve(mean, np.maximum(mean - half, 0), np.minimum(mean + half, self.steps))
+        ends = intervals.ends_for_another_rate(mean / self.steps, variance / np.square(self.steps, dtype=float), runs)
+        return Curve(mean, *(end * self.steps for end in ends))
 
     @property
     def title(self) -> str:
