@@ -79,14 +79,15 @@ class Estimator:
         (value,) = self._within_bounds(raw)
         lowest, highest = min(raw, value) - doubt.below, max(raw, value) + doubt.above
         low, high = self._within_bounds(lowest - own.below, highest + own.above)
+        logged = self.logged()
         earned, total = float(weights @ log.reward), float(weights.sum())
         return Estimate(
             value=value,
             low=low,
             high=high,
             vs_logged=value - mean,
-            vs_logged_low=max(lowest - mean - below, low - mean - self._margins.above),
-            vs_logged_high=min(highest - mean + above, high - mean + self._margins.below),
+            vs_logged_low=max(lowest - mean - below, low - logged.high),
+            vs_logged_high=min(highest - mean + above, high - logged.low),
             ips=earned / log.size,
             snips=earned / total if total else math.nan,
             effective_rows=total**2 / float(weights @ weights) if total else 0.0,
