@@ -23,6 +23,7 @@ from reporting import print_table
 
 Rows = Iterator[list[object]]
 FIRST_SEED = 1000
+LINEUPS = {"`random`, `thompson`": "--policy random --policy thompson", "the default four": ""}
 
 
 def coverage(logs: int, rows: int) -> Rows:
@@ -40,9 +41,9 @@ def coverage(logs: int, rows: int) -> Rows:
 def _trial(rate: float, logger: str, rows: int, seed: int) -> list[tuple[float, ...]]:
     generator = np.random.default_rng(seed)
     world = World.draw(rate, 10, generator)
-    log, policies = world.log(logger, rows, generator), world.policies()
+    (log, logged), policies = world.log(logger, rows, generator), world.policies()
     report = evaluate(log, {label: by_segment(chances) for label, chances in policies.items()}, seed=seed)
-    logged, results = world.rates[log["segment"], log["item"]].mean(), list[tuple[float, ...]]()
+    results: list[tuple[float, ...]] = []
     for label, chances in policies.items():
         own, truth = report.estimates[label], world.value(chances)
         terms = chances[log["segment"], log["item"]] / log["propensity"] * log["clicked"]
@@ -110,13 +111,13 @@ def _served(rates: Floats, rows: int, generator: np.random.Generator) -> list[di
     return log
 
 
-def scale(rows: int) -> Rows:
-    """The command on a CSV file of 34 items and 10 features, in a process of its own."""
+def scale(sizes: list[int], lineups: dict[str, str]) -> Rows:
+    """The command on a CSV file of 34 items and 10 features, in a process of its own. The peak is the highest yet."""
     yield ["rows", "policies", "CPU seconds", "peak MB"]
     with tempfile.TemporaryDirectory() as folder:
-        for size in (rows // 10, rows):
+        for size in sizes:
             _write_log(Path(folder, "log.csv"), size)
-            for name, flags in (("`random`, `thompson`", "--policy random --policy thompson"), ("the default", "")):
+            for name, flags in lineups.items():
                 command = f"-m ee_bench evaluate log.csv --features * {flags}".split()
                 before = resource.getrusage(resource.RUSAGE_CHILDREN)
                 subprocess.run([sys.executable, *command], cwd=folder, check=True, capture_output=True)
@@ -147,6 +148,6 @@ if __name__ == "__main__":
         "coverage": lambda: coverage(given.repeats or 500, given.rows or 20_000),
         "digits": lambda: digits(given.repeats or 100),
         "replay": lambda: replay(given.repeats or 3, given.rows or 10**6),
-        "scale": lambda: scale(given.rows or 10**6),
+        "scale": lambda: scale([given.rows] if given.rows else [10**5, 10**6], LINEUPS),
     }
     print_table(tables[given.table]())

@@ -28,11 +28,12 @@ class World:
         """Of a policy's chances, for all users or for each segment."""
         return float((self.rates * chances).sum(1).mean())
 
-    def log(self, logger: str, rows: int, generator: np.random.Generator) -> dict[str, np.ndarray]:
+    def log(self, logger: str, rows: int, generator: np.random.Generator) -> tuple[dict[str, np.ndarray], float]:
+        """The columns, and the logger's true value over those rows."""
         items = self.rates.shape[1]
         clicks, misses = np.ones((2, items))
         tastes = (self.rates * generator.gamma(2, size=self.rates.shape)) ** 2  # a logger that is partly right
-        parts = []
+        parts, value = [], 0.0
         for batch in np.array_split(np.arange(rows), _BATCHES):
             chances = np.full(self.rates.shape, 1 / items)
             if logger == "by user":
@@ -45,12 +46,10 @@ class World:
             clicked = generator.random(len(batch)) < self.rates[segment, item]
             clicks += np.bincount(item, clicked, items)
             misses += np.bincount(item, ~clicked, items)
+            value += self.value(chances) * len(batch) / rows
             parts.append((item, clicked, chances[segment, item], segment))
-        return dict(
-            zip(
-                ("item", "clicked", "propensity", "segment"), map(np.concatenate, zip(*parts, strict=True)), strict=True
-            )
-        )
+        columns = map(np.concatenate, zip(*parts, strict=True))
+        return dict(zip(("item", "clicked", "propensity", "segment"), columns, strict=True)), value
 
     def policies(self) -> dict[str, Floats]:
         """Each segment's chances under some fixed policies."""
