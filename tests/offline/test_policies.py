@@ -133,7 +133,7 @@ def test_a_function_sees_a_block_of_rows_at_a_time(log, monkeypatch):
         (lambda user: None, "not NoneType"),
         (lambda user: [0.5, 0.5], "give Vectorised"),
         (lambda user: user["city"], "given the features 'country'"),
-        (Vectorised(lambda users: np.ones((3, 2)), ["hat", "mug"]), r"shape \(600, 2\), not \(3, 2\)"),
+        (Vectorised(lambda users: np.ones((3, 2)), ["hat", "mug"]), r"shape \(300, 2\), not \(3, 2\)"),
         (make("ucb", 2, seed=[0, 1]), "a batch of 2"),
     ],
 )

@@ -125,8 +125,8 @@ class Learner(Target):
     def __init__(self, log: Log, policy: Untrained, seed: int) -> None:
         super().__init__(log)
         self._policy, self._seed = policy, seed
-        self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0, 0)
-        self._probed: list[Floats] = []
+        self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0)
+        self._probed: dict[range, Floats] = {}
         self._fills_pages = log.n_slots <= min(log.n_items, checks.MAX_SLOTS)  # or it treats all positions alike
         self._is_greedy = not getattr(_class_of(policy), "randomised", False)
         self.by_user = self._untaught().contextual
@@ -146,16 +146,18 @@ class Learner(Target):
             reward=reward,
         )
 
-    def begin(self, fold: int) -> None:
+    def hold_out(self, folds: range) -> None:
+        if folds in self._probed:
+            return
         log, catalog = self.log, self._untaught()
-        ids, training = np.array(log.item_ids, object), log.training_rows(fold)
+        ids, training = np.array(log.item_ids, object), log.training_rows(folds)
         for rows in np.split(training, range(_BATCH, len(training), _BATCH)):
             context = log.table(log.features, rows) if self.by_user else None
             positions = log.slots[rows] if self._fills_pages else None
             catalog.learn(ids[log.items[rows]], log.reward[rows], positions, context)
         self._taught = Saved(log, catalog)
-        self._probed.append(self._taught.chances(self._probes))
-        probed = np.array(self._probed)
+        self._probed[folds] = self._taught.chances(self._probes)
+        probed = np.array(list(self._probed.values()))
         is_even = np.allclose(probed[..., :-1], 1 / log.n_items)
         # A policy that takes the best estimate may be the same on every fold, and still be all luck.
         self.inflation = 2.0 if self._is_greedy and not is_even else 1 + _share_of_luck(probed)

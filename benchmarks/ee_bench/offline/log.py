@@ -12,16 +12,16 @@ from ee_gym.logs import Impressions
 from ee_gym.logs.features import Feature
 from ee_gym.logs.parts import check_size
 
+FOLDS = 10
 MAX_POSITIONS = 1000
 _LEAST_CHANCE = 1e-30
 _MANY_ROWS = 200_000  # half of these teach a model about as much as all would
 
 
 class Block(NamedTuple):
-    """Rows of one fold and one position."""
+    """Rows of one position."""
 
     rows: Ints
-    fold: int
     slot: int  # a place in `Log.positions`
 
 
@@ -65,7 +65,7 @@ class Log:
             positions=positions,
             columns={name: cells[rows] for name, cells in read.features.items()},
             features=features,
-            folds=generator.permutation(len(reward)) % (2 if len(reward) > _MANY_ROWS else 5),
+            folds=generator.permutation(len(reward)) % FOLDS,
         )
 
     @property
@@ -79,10 +79,6 @@ class Log:
     @property
     def n_slots(self) -> int:
         return len(self.positions) if self.positions else 1
-
-    @cached_property
-    def n_folds(self) -> int:
-        return int(self.folds.max()) + 1
 
     @cached_property
     def has_clicks(self) -> bool:
@@ -103,16 +99,21 @@ class Log:
     def table(self, names: tuple[str, ...], rows: Ints) -> Mapping[str, Feature]:
         return {name: self.columns[name][rows] for name in names}
 
-    def training_rows(self, fold: int) -> Ints:
-        """Those of the other folds, in the log's order."""
-        return np.flatnonzero(self.folds != fold)
+    def stretches(self) -> list[range]:
+        """The folds that a model of users, which is slow to fit, leaves out together."""
+        length = FOLDS // (2 if self.size > _MANY_ROWS else 5) if self.size >= FOLDS else 1
+        return [range(start, start + length) for start in range(0, min(FOLDS, self.size), length)]
 
-    def blocks(self, fold: int, size: int) -> Iterator[Block]:
-        """The fold's rows, at most `size` at a time."""
-        own = np.flatnonzero(self.folds == fold)
+    def training_rows(self, folds: range) -> Ints:
+        """Those of the other folds, in the log's order."""
+        return np.flatnonzero((self.folds < folds.start) | (self.folds >= folds.stop))
+
+    def blocks(self, folds: range, size: int) -> Iterator[Block]:
+        """The rows of these folds, at most `size` at a time."""
+        own = np.flatnonzero((folds.start <= self.folds) & (self.folds < folds.stop))
         for slot, rows in enumerate(grouped(own, self.slots[own], self.n_slots)):
             for start in range(0, len(rows), size):
-                yield Block(rows[start : start + size], fold, slot)
+                yield Block(rows[start : start + size], slot)
 
 
 def grouped(rows: Ints, codes: Ints, n_codes: int) -> list[Ints]:

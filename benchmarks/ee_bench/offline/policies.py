@@ -37,8 +37,8 @@ class Target:
         self.log, self._index = log, IdIndex(log.item_ids)
         self.strangers: dict[str, None] = {}  # the first few of its items that the log lacks
 
-    def begin(self, fold: int) -> None:
-        """Prepare for the blocks of this fold."""
+    def hold_out(self, folds: range) -> None:
+        """Prepare for blocks from these folds."""
 
     def chances(self, block: Block) -> Floats:
         """Shaped (rows or 1, items + 1). The last column is for all the items that the log lacks."""

@@ -32,10 +32,10 @@ def estimate_propensities(
     labels = np.minimum(ranks, _MOST_ITEMS)[log.items]
     share_of_label = totals[log.items] / np.bincount(labels)[labels]
     chances = np.zeros((2, log.size))
-    for fold in range(log.n_folds):
-        rows = sample(log.training_rows(fold), _MOST_ROWS, generator)
+    for folds in log.stretches():
+        rows = sample(log.training_rows(folds), _MOST_ROWS, generator)
         models = _classifiers(_inputs(log, users, rows), labels[rows], int(generator.integers(2**31)))
-        for block in log.blocks(fold, _BLOCK):
+        for block in log.blocks(folds, _BLOCK):
             inputs = _inputs(log, users, block.rows)
             for own, model in zip(chances, models, strict=False):
                 predicted = np.zeros((len(inputs), _MOST_ITEMS + 1))

@@ -55,14 +55,15 @@ class Scoring:
         log, targets = self._log, self._targets
         by_user = self._users.width or any(target.by_user for target in targets.values())
         size = int(np.clip(_BLOCK_ENTRIES // log.n_items, 1, _BLOCK_ROWS)) if by_user else _BLOCK_ENTRIES
-        for fold in range(log.n_folds):
-            model = RewardModel(log, self._users, log.training_rows(fold), generator)
-            for label, target in targets.items():
-                with blaming(label):
-                    target.begin(fold)
-            for block in log.blocks(fold, size):
-                self._score(block, model)
-                report(len(block.rows))
+        for stretch in log.stretches():
+            model = RewardModel(log, self._users, log.training_rows(stretch), generator)
+            for fold in (range(number, number + 1) for number in stretch):
+                for label, target in targets.items():
+                    with blaming(label):
+                        target.hold_out(stretch if target.by_user else fold)
+                for block in log.blocks(fold, size):
+                    self._score(block, model)
+                    report(len(block.rows))
         return self._predicted
 
     def _score(self, block: Block, model: RewardModel) -> None:
