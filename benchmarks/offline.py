@@ -23,6 +23,7 @@ from reporting import print_table
 
 Rows = Iterator[list[object]]
 FIRST_SEED = 1000
+REPLAYED = ["thompson", "epsilon-greedy:epsilon=0.1", "random"]
 LINEUPS = {"`random`, `thompson`": "--policy random --policy thompson", "the default four": ""}
 
 
@@ -83,9 +84,8 @@ def _digits_errors(seed: int) -> list[float]:
     return [abs(estimate / truth - 1) for estimate in (own.ips, own.snips, own.value)]
 
 
-def replay(logs: int, rows: int) -> Rows:
+def replay(logs: int, rows: int, agents: list[str]) -> Rows:
     """Replay of what a default catalog logged, beside 32 runs at the true rates of its 34 items."""
-    agents = ["thompson", "epsilon-greedy:epsilon=0.1", "random"]
     yield ["mean rate", "agent", "replay", "95% interval", "online", "online runs inside"]
     for seed, rate in zip(range(FIRST_SEED, FIRST_SEED + logs), itertools.cycle((0.005, 0.03, 0.2))):
         generator = np.random.default_rng(seed)
@@ -147,7 +147,7 @@ if __name__ == "__main__":
     tables = {
         "coverage": lambda: coverage(given.repeats or 500, given.rows or 20_000),
         "digits": lambda: digits(given.repeats or 100),
-        "replay": lambda: replay(given.repeats or 3, given.rows or 10**6),
+        "replay": lambda: replay(given.repeats or 3, given.rows or 10**6, REPLAYED),
         "scale": lambda: scale([given.rows] if given.rows else [10**5, 10**6], LINEUPS),
     }
     print_table(tables[given.table]())

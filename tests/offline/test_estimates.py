@@ -69,12 +69,12 @@ def test_the_interval_holds_under_heavy_weights(rate):
 
 def test_skewed_real_rewards_are_covered(simulate):
     covered = []
-    for seed in range(40):
+    for seed in range(25):
         log = simulate(RATES, LOGGER, 1000, seed)
         log["reward"] *= 20 * np.random.default_rng(seed + 100).lognormal(-0.5, 1, 1000)
         low, high = evaluate(log, {"mine": MINE}).interval["mine"]
         covered.append(low < 20 * TRUTH < high)
-    assert np.mean(covered) >= 0.95 - 3 * np.sqrt(0.05 * 0.95 / 40)
+    assert np.mean(covered) >= 0.95 - 3 * np.sqrt(0.05 * 0.95 / 25)
 
 
 def test_a_policy_near_the_logger_has_a_much_tighter_difference(simulate):

@@ -23,8 +23,9 @@ def tables(monkeypatch):
     return runpy.run_path(str(ROOT / "benchmarks" / "offline.py"))
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")  # with no click, the normal interval has no width
 def test_coverage(tables):
-    header, *rows = tables["coverage"](1, 500)
+    header, *rows = tables["coverage"](1, 200)
     assert [len(row) for row in rows] == [len(header)] * 9
 
 
@@ -34,10 +35,10 @@ def test_digits(tables):
 
 
 def test_replay(tables):
-    _, *rows = tables["replay"](1, 1000)
-    assert {row[1] for row in rows} >= {"`thompson`", "`random`"}
+    _, (_, agent, *_, inside) = tables["replay"](1, 1000, ["random"])
+    assert agent == "`random`" and int(inside.removesuffix("%")) > 50
 
 
 def test_scale(tables):
-    _, (rows, _, seconds, peak) = tables["scale"]([300], {"even": "--policy random"})
+    _, (rows, _, seconds, peak) = tables["scale"]([300], {"even": "--policy 0=1"})
     assert rows == 300 and seconds > 0 and peak > 0
