@@ -10,7 +10,7 @@ import numpy as np
 
 from ee_agents import Agent, Catalog, Policy
 from ee_agents.specs import parse_spec
-from ee_bench.offline.log import Block, Log
+from ee_bench.offline.log import Block, Log, sample
 from ee_bench.offline.policies import Target
 from ee_gym import checks, storage
 from ee_gym.arrays import Floats, Ints
@@ -125,7 +125,9 @@ class Learner(Target):
     def __init__(self, log: Log, policy: Untrained, seed: int) -> None:
         super().__init__(log)
         self._policy, self._seed = policy, seed
-        self._probes = Block(np.arange(0, log.size, -(-log.size // _PROBES)), 0)
+        generator = np.random.default_rng(seed)
+        self._sample = sample(np.arange(log.size), _SAMPLE, generator)
+        self._probes = Block(sample(self._sample, _PROBES, generator), 0)
         self._probed: dict[range, Floats] = {}
         self._fills_pages = log.n_slots <= min(log.n_items, checks.MAX_SLOTS)  # or it treats all positions alike
         self._is_greedy = not getattr(_class_of(policy), "randomised", False)
@@ -135,16 +137,9 @@ class Learner(Target):
 
     def _untaught(self) -> Catalog:
         log = self.log
-        sample = log.table(log.features, np.arange(0, log.size, -(-log.size // _SAMPLE))) or None
+        slots, users = log.n_slots if self._fills_pages else 1, log.table(log.features, self._sample) or None
         reward = None if log.bounds == (0, 1) else "real"
-        return Catalog(
-            log.item_ids,
-            self._policy,
-            log.n_slots if self._fills_pages else 1,
-            self._seed,
-            features=sample,
-            reward=reward,
-        )
+        return Catalog(log.item_ids, self._policy, slots, self._seed, features=users, reward=reward)
 
     def hold_out(self, folds: range) -> None:
         if folds in self._probed:
