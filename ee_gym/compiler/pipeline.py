@@ -11,6 +11,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_machinery import PassManager
 from numba.core.errors import ForceLiteralArg
+from numba.core.typed_passes import NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from ee_gym.compiler.checking import CheckRule, check_result
@@ -19,6 +20,15 @@ from ee_gym.compiler.fingerprint import is_users
 
 
 class _Unoptimised(JITCodeLibrary):
+    """It is not linked with its callees either. The outermost function links them all, each after its caller."""
+
+    def __init__(self, codegen: object, name: str) -> None:
+        super().__init__(codegen, name)
+        self.callees: dict[JITCodeLibrary, None] = {}
+
+    def add_linking_library(self, library: JITCodeLibrary) -> None:
+        self.callees[library] = None
+
     def _optimize_functions(self, module: ir.Module) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -34,7 +44,9 @@ class _ForInlining(Compiler):
         (passes,) = super().define_pipelines()
         if is_users(self.state.func_id.func):
             passes.add_pass_after(CheckRule, InlineClosureLikes)
-            passes.finalize()
+        else:  # ours have no closures and no expressions of arrays
+            passes.passes = [one for one in passes.passes if one[0] not in (InlineClosureLikes, NopythonRewrites)]
+        passes.finalize()
         return [passes]
 
     def compile_extra(self, function: FunctionType) -> CompileResult:
@@ -43,7 +55,7 @@ class _ForInlining(Compiler):
         state.flags.no_compile = True
         result = self._compile_users(function) if is_users(function) else super().compile_extra(function)
         key = object().__sizeof__  # stands in for the machine code; numba wants a built-in function, and a new one
-        state.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        state.targetctx.insert_user_function(key, result.fndesc, [result.library, *result.library.callees])
         return result._replace(entry_point=key)
 
     def _compile_users(self, function: FunctionType) -> CompileResult:
