@@ -67,7 +67,7 @@ def from_version_1(saved: SavedAgent, kind: type) -> SavedAgent:
 def from_version_2(saved: SavedAgent) -> SavedAgent:
     if "exp3.chance" in saved.arrays:  # a total of 0 has the weights found again
         chance, top = saved.arrays["exp3.chance"], saved.arrays["logits.top"]
-        new = {"exp3.weight": 0 * chance, "exp3.base": 0 * top, "exp3.total": 0 * top}
+        new = {"exp3.weight": np.zeros(chance.shape, np.float32), "exp3.base": 0 * top, "exp3.total": 0 * top}
         saved = replace(saved, arrays=saved.arrays | new)
     return _without_autos_prior(saved)
 

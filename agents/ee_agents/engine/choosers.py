@@ -122,9 +122,10 @@ class Chooser(Compilable):
     def choose(self, first: Int, last: Int, acts: Int, t: Int) -> None:
         opening = self.slots == 1 and acts < self.n_arms
         if opening:
-            for lane in range(first, last):  # one step of a Fisher-Yates shuffle
-                bits = word(self.noise(lane, acts), _OPENING)
-                other = uint64(acts) + below(bits, self.n_arms - acts)
+            for lane in range(first, last):  # one step of a Fisher-Yates shuffle, drawn in a loop that vectorises
+                self.arms[0, lane] = below(word(self.noise(lane, acts), _OPENING), uint32(self.n_arms - acts))
+            for lane in range(first, last):
+                other = uint64(acts) + uint32(self.arms[0, lane])
                 arm = self.opening[other, lane]
                 self.opening[other, lane] = self.opening[acts, lane]
                 self.opening[acts, lane] = arm

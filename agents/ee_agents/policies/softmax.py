@@ -78,7 +78,7 @@ class Exp3(Preferences, name="exp3"):
         self.chance, self.awaited = self.per_arm(name="exp3.chance"), self.per_arm(np.int64, name="exp3.awaited")
         self.every_arm = np.ones(self.n_arms, bool)
         # Each arm's exp(logit - base), and their total, which is 0 while they are out of date.
-        self.weight, self.base = self.per_arm(name="exp3.weight"), self.per_lane(name="exp3.base")
+        self.weight, self.base = self.per_arm(np.float32, name="exp3.weight"), self.per_lane(name="exp3.base")
         self.total = self.per_lane(name="exp3.total")
 
     def exploration(self, t: Int) -> Real:
@@ -95,7 +95,7 @@ class Exp3(Preferences, name="exp3"):
         self.preference[arm, lane] += self.gamma * reward / (self.n_arms * self.chance[arm, lane])
         self.top[lane] = max(self.top[lane], self.preference[arm, lane])
         is_usable = self.total[lane] > 0 and self.top[lane] < self.base[lane] + DRIFT
-        before, self.weight[arm, lane] = self.weight[arm, lane], math.exp(self.preference[arm, lane] - self.base[lane])
+        before, self.weight[arm, lane] = self.weight[arm, lane], exp(self.preference[arm, lane] - self.base[lane])
         self.total[lane] = self.total[lane] - before + self.weight[arm, lane] if is_usable else 0.0
 
     def forget(self, arm: Int, lane: Int) -> None:
@@ -113,7 +113,7 @@ class Exp3(Preferences, name="exp3"):
         if not self.total[lane]:
             self.base[lane] = self.top[lane]
             for other in range(uint64(self.n_arms)):
-                self.weight[other, lane] = math.exp(self.preference[other, lane] - self.base[lane])
+                self.weight[other, lane] = exp(self.preference[other, lane] - self.base[lane])
                 self.total[lane] += self.weight[other, lane]
         return (1 - self.gamma) * self.weight[arm, lane] / self.total[lane] + self.gamma / self.n_arms
 

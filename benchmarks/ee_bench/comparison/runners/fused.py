@@ -1,5 +1,8 @@
 """The fused loop on the CPU: a tile of runs goes through its whole horizon while it is in cache."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +18,7 @@ from ee_gym.compiler.argument_types import INT, REAL_CUBE, REALS, SEEDS
 from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.jit import Compiled, over_struct
 from ee_gym.compiler.snapshot import Snapshot
-from ee_gym.compiler.structs import Compilable, Pinned, local
+from ee_gym.compiler.structs import Compilable, Pinned, local, pinned
 from ee_gym.compiler.vector import TILE, WIDTH
 from ee_gym.kernels.casts import uint64
 
@@ -32,6 +35,14 @@ class Tile(Compilable):
         self.runs = make_step(runner, lanes, Policy.make_chooser)
         self.start = Snapshot(self.runs.restarting())
         self.measure = REGRET if runner.experiment.task.has_regret else REWARD
+
+    @pinned
+    def machine_form(self) -> Pinned:
+        return Pinned(self)
+
+    @pinned
+    def play(self) -> Callable[[NDArray[np.uint64], Floats, Floats, int, int], None]:
+        return self.machine_form.bind(LOOPS[len(self.runs.mean)], *ARGUMENTS)
 
 
 def _loop_for(lanes: int) -> Compiled:
@@ -85,7 +96,7 @@ class Fused(Runner):
         if mostly_spare or self.update_every > _MOST_DELAY:
             self.lanes = 1
         self._work = self.lanes * (task.n_arms + 4) * (1 + task.n_features)  # in one step of a tile
-        self._idle: list[tuple[Tile, Pinned]] = []  # what a finished block has left for the next
+        self._idle: list[Tile] = []  # what a finished block has left for the next
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_idle": []}
@@ -95,31 +106,29 @@ class Fused(Runner):
 
     def can_compile_elsewhere(self) -> bool:
         """Another process may not be able to import a user's class."""
-        problem, (tile, form) = self.experiment.problem, self._take()
-        self._idle.append((tile, form))
-        is_ours = not is_users(type(problem)) and not is_users(type(tile.runs.chooser.policy))
-        return is_ours and LOOPS[self.lanes].awaits_cache(form.type, *ARGUMENTS)
+        with self._tile() as tile:
+            is_ours = not is_users(type(self.experiment.problem)) and not is_users(type(tile.runs.chooser.policy))
+            return is_ours and LOOPS[self.lanes].awaits_cache(tile.machine_form.type, *ARGUMENTS)
 
     def prepare(self) -> None:
-        tile, form = self._take()
-        form.bind(LOOPS[self.lanes], *ARGUMENTS)
-        self._idle.append((tile, form))
+        with self._tile() as tile:
+            tile.play  # noqa: B018
 
-    def _take(self) -> tuple[Tile, Pinned]:
+    @contextlib.contextmanager
+    def _tile(self) -> Iterator[Tile]:
         try:
-            return self._idle.pop()
+            tile = self._idle.pop()
         except IndexError:
             tile = Tile(self, self.lanes)
-            return tile, Pinned(tile)
+        yield tile
+        self._idle.append(tile)
 
     def play(self, seeds: Seeds, report: Report) -> Tally:
-        tile, form = self._take()
-        loop = form.bind(LOOPS[self.lanes], *ARGUMENTS)
         tally, horizon, unsigned = self.experiment.tally(len(seeds)), self.experiment.horizon, seeds.astype(np.uint64)
         steps, pulls = -(-len(seeds) // self.lanes) * horizon, len(seeds) * horizon
-        for start, stop in slices(steps, _BLOCK_WORK // self._work, _SLICE):
-            loop(unsigned, tally.final, tally.sums, start, stop)
-            tile.runs.chooser.check()
-            report(pulls * stop // steps - pulls * start // steps)
-        self._idle.append((tile, form))
+        with self._tile() as tile:
+            for start, stop in slices(steps, _BLOCK_WORK // self._work, _SLICE):
+                tile.play(unsigned, tally.final, tally.sums, start, stop)
+                tile.runs.chooser.check()
+                report(pulls * stop // steps - pulls * start // steps)
         return tally
