@@ -19,6 +19,7 @@ from ee_gym.kernels.casts import uint64
 
 _NOTHING, _ENDED, _IDLE, _BAD_ARM = -1, -2, -3, -4
 _THE_LANE = np.ones(1, bool)
+_Stepping = tuple[Callable[[int, int], tuple[float, float, int]], int, Callable[[], Observation], int | None]
 
 
 @over_struct_with_gil
@@ -56,7 +57,6 @@ class BanditEnv(Pinning, SeededEnv):
         self.problem, self.task = self._episodes.simulator.problem, self._episodes.task
         self.n_arms, self.horizon = self.problem.n_arms, self.problem.horizon
         self.observation_space, self.action_space = self._episodes.space, self.task.action_space
-        self._usual_event = _NOTHING if self.task.has_regret and not self.task.has_turnover else None
         self._fixed = self._episodes.fixed_names()
 
     @property
@@ -69,8 +69,10 @@ class BanditEnv(Pinning, SeededEnv):
         return self._episodes.machine_form.bind(_begin, SEED, INT)
 
     @pinned
-    def _step(self) -> Callable[[int], tuple[float, float, int]]:
-        return self._episodes.machine_form.bind(_step, INT)
+    def _stepping(self) -> _Stepping:
+        """All that a usual step needs, in one attribute, as more look-ups and a `partial` would add a tenth to it."""
+        usual_event = _NOTHING if self.task.has_regret and not self.task.has_turnover else None
+        return *self._episodes.machine_form.entry(_step, INT), self._observe, usual_event
 
     @pinned
     def _observe(self) -> Callable[[], Observation]:
@@ -83,14 +85,15 @@ class BanditEnv(Pinning, SeededEnv):
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
+        step, address, observe, usual_event = self._stepping
         try:
-            reward, regret, event = self._step(index(action))
+            reward, regret, event = step(address, index(action))
         except (TypeError, OverflowError):
             event = _BAD_ARM
-        if event == self._usual_event:
-            return self._observe(), reward, False, False, {"regret": regret}
+        if event == usual_event:
+            return observe(), reward, False, False, {"regret": regret}
         if event == _BAD_ARM:
-            reward, regret, event = self._step(checks.indices("action", action, (), self.n_arms).item())
+            reward, regret, event = step(address, checks.indices("action", action, (), self.n_arms).item())
         if event == _IDLE:
             raise gym.error.ResetNeeded("no episode is in progress: call reset() first")
         info: Info = {"regret": regret} if self.task.has_regret else {}
@@ -98,7 +101,7 @@ class BanditEnv(Pinning, SeededEnv):
             info["replaced"] = replaced = np.zeros(self.n_arms, bool)
             if event >= 0:
                 replaced[event] = True
-        return self._observe(), reward, event == _ENDED, False, info
+        return observe(), reward, event == _ENDED, False, info
 
     def render(self) -> rendering.Frame:  # type: ignore[override]
         return rendering.render(self._episodes, 0, self.render_mode)

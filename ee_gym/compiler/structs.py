@@ -184,10 +184,15 @@ class Pinned:
 
     def bind(self, function: Compiled, *types: numba.types.Type) -> Callable[..., Any]:
         """`function`, with the object as its first argument. The others must have exactly `types`."""
-        require_unchanged(self.type.users_functions)
-        bound = functools.partial(function.entry_point(self.type, *types), self._memory.ctypes.data)
+        code, address = self.entry(function, *types)
+        bound = functools.partial(code, address)
         bound.owner = self  # type: ignore[attr-defined]
         return bound
+
+    def entry(self, function: Compiled, *types: numba.types.Type) -> tuple[Callable[..., Any], int]:
+        """What `bind` joins: the machine code, and its first argument, which is valid while this object lives."""
+        require_unchanged(self.type.users_functions)
+        return function.entry_point(self.type, *types), self._memory.ctypes.data
 
 
 class pinned(Generic[T]):
