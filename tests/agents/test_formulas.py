@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
-from ee_agents import LinUCB, Task, make
+from ee_agents import LinUCB, Task, ThompsonSampling, make
 from ee_gym.kernels.random import PATIENT, Noise
 
 ARMS, HORIZON = 4, 500
@@ -151,3 +151,8 @@ def test_linear_thompson_draws_from_its_posterior():
     agent, x = make("linear-thompson:scale=0.5", Task(2, n_features=3), 0), np.array([1.0, 1, 1])
     agent.update(x, 0, 1.0)  # arm 0 has mean 3/4 and variance 3/4, arm 1 has 0 and 3, each variance times scale^2
     assert agent.probabilities(x)[0] == pytest.approx(stats.norm.cdf(0.75 / (0.5 * 3.75**0.5)), abs=4 * 0.005)
+
+
+def test_a_normal_prior_for_each_arm():
+    agent = ThompsonSampling(Task(3), 0, reward="gaussian", prior_mean=[0.5, 1, 2], prior_sd=[1, 2, 3], noise=1)
+    assert agent.prior_mean.tolist() == [0.5, 1, 2]

@@ -40,7 +40,8 @@ class Postponement(Stateful):
 
     def __init__(self, policy: Policy) -> None:
         self.share_state(policy)
-        self.held = self.declare_state((), (LANE,), np.int64, saved=False)  # 1 more than their number, during a run
+        # During a run, 1 more than their number.
+        self.held = self.declare_state((), (LANE,), np.int64, "refits.held", saved=False)
 
     def holds(self, lane: Int) -> bool:
         """Whether the refit that is due must wait."""
