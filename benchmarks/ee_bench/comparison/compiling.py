@@ -33,14 +33,18 @@ def prepare_all(runners: list[Runner], cores: int) -> None:
 
 
 def _start(runners: list[Runner], stack: contextlib.ExitStack) -> subprocess.Popen[bytes] | None:
-    parcel, quiet = cloudpickle.dumps(runners), subprocess.DEVNULL
+    try:
+        parcel, quiet = cloudpickle.dumps(runners), subprocess.DEVNULL
+    except Exception:  # an option that cannot be pickled can raise anything
+        return None
     if len(parcel) > MOST_BYTES or not sys.executable or getattr(sys, "frozen", False):
         return None
     try:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         file.write(parcel)
         file.seek(0)
-        command, env = [sys.executable, "-P", "-m", __name__], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        path = os.pathsep.join(folder for folder in sys.path if isinstance(folder, str))  # imports skip any other
+        command, env = [sys.executable, "-P", "-m", __name__], os.environ | {"PYTHONPATH": path}
         child = stack.enter_context(subprocess.Popen(command, stdin=file, stdout=quiet, stderr=quiet, env=env))
     except OSError:
         return None
