@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
-from ee_agents import LinUCB, Task, ThompsonSampling, make
+from ee_agents import Exp3, LinUCB, Task, ThompsonSampling, make
 from ee_gym.kernels.random import PATIENT, Noise
 
 ARMS, HORIZON = 4, 500
@@ -156,3 +156,20 @@ def test_linear_thompson_draws_from_its_posterior():
 def test_a_normal_prior_for_each_arm():
     agent = ThompsonSampling(Task(3), 0, reward="gaussian", prior_mean=[0.5, 1, 2], prior_sd=[1, 2, 3], noise=1)
     assert agent.prior_mean.tolist() == [0.5, 1, 2]
+
+
+class Losses(Exp3):
+    def __init__(self, env, seed=None):
+        super().__init__(env, seed, gamma=0.1)
+        self.total = self.per_arm()
+
+    def learn(self, arm, lane, reward):
+        self.total[arm, lane] += reward
+        self.preference[arm, lane] -= 1 - reward
+
+
+def test_a_subclass_of_exp3_may_move_the_logits_itself():
+    agent = Losses(Task(3), 0)
+    agent.update(None, agent.act(), 0.0)
+    weights, arm = np.exp(agent.preference[:, 0]), agent.act()
+    assert agent.chance[arm, 0] == pytest.approx(0.9 * weights[arm] / weights.sum() + 0.1 / 3)

@@ -10,6 +10,7 @@ from ee_agents.policies.averaging import Averaging
 from ee_agents.policy import Policy
 from ee_gym import checks
 from ee_gym.arrays import Mask
+from ee_gym.compiler.fingerprint import is_users
 from ee_gym.compiler.hints import unrolled_if
 from ee_gym.compiler.structs import Constant
 from ee_gym.describing import TaskLike
@@ -78,8 +79,9 @@ class Exp3(Preferences, name="exp3"):
         self.chance, self.awaited = self.per_arm(name="exp3.chance"), self.per_arm(np.int64, name="exp3.awaited")
         self.every_arm = np.ones(self.n_arms, bool)
         # Each arm's exp(logit - base), and their total, which is 0 while they are out of date.
-        self.weight, self.base = self.per_arm(np.float32, name="exp3.weight"), self.per_lane(name="exp3.base")
-        self.total = self.per_lane(name="exp3.total")
+        self.kept_weight = self.per_arm(np.float32, name="exp3.weight")
+        self.kept_base, self.kept_total = self.per_lane(name="exp3.base"), self.per_lane(name="exp3.total")
+        self.keeps_weights = Constant(not is_users(type(self)))  # a subclass may move the logits, and not tell them
 
     def exploration(self, t: Int) -> Real:
         return self.gamma
@@ -94,28 +96,30 @@ class Exp3(Preferences, name="exp3"):
         self.awaited[arm, lane] -= 1
         self.preference[arm, lane] += self.gamma * reward / (self.n_arms * self.chance[arm, lane])
         self.top[lane] = max(self.top[lane], self.preference[arm, lane])
-        is_usable = self.total[lane] > 0 and self.top[lane] < self.base[lane] + DRIFT
-        before, self.weight[arm, lane] = self.weight[arm, lane], exp(self.preference[arm, lane] - self.base[lane])
-        self.total[lane] = self.total[lane] - before + self.weight[arm, lane] if is_usable else 0.0
+        is_usable = self.kept_total[lane] > 0 and self.top[lane] < self.kept_base[lane] + DRIFT
+        before, after = self.kept_weight[arm, lane], exp(self.preference[arm, lane] - self.kept_base[lane])
+        self.kept_weight[arm, lane] = after
+        self.kept_total[lane] = self.kept_total[lane] - before + after if is_usable else 0.0
 
     def forget(self, arm: Int, lane: Int) -> None:
-        self.preference[arm, lane], self.awaited[arm, lane], self.total[lane] = self.top[lane], 0, 0
+        self.preference[arm, lane], self.awaited[arm, lane], self.kept_total[lane] = self.top[lane], 0, 0
 
     def probability(self, arm: Int, lane: Int, allowed: Mask) -> Real:
         options = 0
         for other in range(uint64(self.n_arms)):
             options += allowed[other]
-        if options < self.n_arms:  # the allowed arms may all be too far below the top for their weights to hold
+        is_masked = options < self.n_arms  # the allowed arms may all be too far below the top for their weights to hold
+        if is_masked or not self.keeps_weights:
             odds = 0.0
             for other in range(uint64(self.n_arms)):
                 odds += exp(self.preference[other, lane] - self.preference[arm, lane]) if allowed[other] else 0.0
             return (1 - self.gamma) / odds + self.gamma / options
-        if not self.total[lane]:
-            self.base[lane] = self.top[lane]
+        if not self.kept_total[lane]:
+            self.kept_base[lane] = self.top[lane]
             for other in range(uint64(self.n_arms)):
-                self.weight[other, lane] = exp(self.preference[other, lane] - self.base[lane])
-                self.total[lane] += self.weight[other, lane]
-        return (1 - self.gamma) * self.weight[arm, lane] / self.total[lane] + self.gamma / self.n_arms
+                self.kept_weight[other, lane] = exp(self.preference[other, lane] - self.kept_base[lane])
+                self.kept_total[lane] += self.kept_weight[other, lane]
+        return (1 - self.gamma) * self.kept_weight[arm, lane] / self.kept_total[lane] + self.gamma / self.n_arms
 
 
 class GradientBandit(Preferences, name="gradient"):
