@@ -66,3 +66,11 @@ def test_no_choice_depends_on_the_level():
             assert step.action == following
     fused = compare("Bandit-v0", ["thompson"], runs=2, n_arms=ARMS, prior=(2, 20), horizon=3000)
     assert fused.regret["thompson"][1] == pytest.approx(regret, rel=1e-12)
+
+
+def test_nor_does_a_choice_among_draws_that_round_to_one():
+    agent = with_shapes(np.full(ARMS, 0.1), np.full(ARMS, 0.1))
+    for t in range(150):
+        arm = copy.copy(agent).act()
+        assert agent.act() == arm
+        agent.update(None, arm, float(t % 3 == 0))

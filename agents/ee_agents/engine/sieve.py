@@ -29,7 +29,7 @@ FEWEST_ARMS = 1000  # with fewer, drawing them all is as fast
 FAR = float32(0.05)
 TERMS = 10  # of the continued fraction, which are enough out there
 A, B, TAIL, DRAW = range(4)
-WIDEST = 40.0  # of a level's logit
+LOWEST, HIGHEST = -40.0, 14.0  # of a level's logit. Any higher, and draws below it would round to those above
 
 
 class Sieve(AlongArms):
@@ -154,11 +154,11 @@ class Sieve(AlongArms):
 
     def _set_level(self, lane: Int, t: Int, wanted: Int) -> None:
         """Bisect its logit, until about `wanted` of the allowed arms pass."""
-        low, high, self.waste[lane] = -WIDEST, WIDEST, 0
+        low, high, self.waste[lane] = LOWEST, HIGHEST, 0
         while True:
             is_last = high - low < 1e-5 or 2 * wanted > self.n_arms
             logit = low if is_last else (low + high) / 2
-            self.level[lane, 0] = 1 / (1 + math.exp(-logit)) if logit > -WIDEST else 0.0
+            self.level[lane, 0] = 1 / (1 + math.exp(-logit)) if logit > LOWEST else 0.0
             self.level[lane, 1] = 1 / (1 + math.exp(logit))
             passing = self._count_passing(lane, t)
             if is_last or wanted <= passing <= 1.5 * wanted:
