@@ -126,10 +126,12 @@ class Policy(Agent):
         """The loops that suit its size, on a CPU."""
         if self.tile > 1:
             return AcrossLanes(self)
-        sieves = self.learns_armwise and self.draws_from() is Beta and not is_users(type(self))
-        if sieves and self.n_arms >= FEWEST_ARMS:
+        if self.n_arms >= FEWEST_ARMS and self._suits_sieve():
             return Sieve(self)
         return AlongArms(self) if self.n_arms > SHORT else OneByOne(self)
+
+    def _suits_sieve(self) -> bool:
+        return self.learns_armwise and self.draws_from() is Beta and not is_users(type(self))
 
     def draws_from(self) -> type[Family] | None:
         """`draw_family`, unless a subclass has changed `score` and not `draw_parameters`."""

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from ee_agents import Task, ThompsonSampling, play
+from ee_agents.engine.sieve import Sieve
 from ee_bench import compare
 
 ARMS, DRAWS = 1000, 40_000
@@ -74,3 +75,8 @@ def test_nor_does_a_choice_among_draws_that_round_to_one():
         arm = copy.copy(agent).act()
         assert agent.act() == arm
         agent.update(None, arm, float(t % 3 == 0))
+
+
+def test_a_prior_too_sharp_for_quantiles_is_drawn_plainly():
+    assert isinstance(with_shapes(0.5, 1e10).make_chooser(), Sieve)
+    assert not isinstance(with_shapes(0.5, 1e14).make_chooser(), Sieve)

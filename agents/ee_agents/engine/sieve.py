@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ee_agents.policy import Policy
 
 FEWEST_ARMS = 1000  # with fewer, drawing them all is as fast
+LARGEST_SHAPE = 1e10  # of a prior. Beyond it, a quantile may be wrong or NaN
 FAR = float32(0.05)
 TERMS = 10  # of the continued fraction, which are enough out there
 A, B, TAIL, DRAW = range(4)

@@ -5,6 +5,7 @@ from typing import ClassVar, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ee_agents.engine.sieve import LARGEST_SHAPE
 from ee_agents.parameters import Parameter, one_or_each, optional
 from ee_agents.policies.beta_belief import ArmwiseBeta, BetaBelief
 from ee_agents.policies.hierarchical_belief import HierarchicalBeta, HierarchicalNormal
@@ -99,6 +100,10 @@ class Posterior(Policy):
             return HierarchicalNormal(self, self.noise)
         kind = ArmwiseNormal if armwise else NormalBelief
         return kind(self, self.pulls_type, self.prior_mean, self.prior_sd, self.noise)
+
+    def _suits_sieve(self) -> bool:
+        shapes = [np.max(shape) for shape in (self.alpha, self.beta) if shape is not None]
+        return super()._suits_sieve() and max(shapes, default=1) <= LARGEST_SHAPE
 
     def learn(self, arm: Int, lane: Int, reward: Real) -> None:
         self.belief.add(arm, lane, 1, reward)
