@@ -64,15 +64,16 @@ def from_version_1(saved: SavedAgent, kind: type) -> SavedAgent:
     return saved
 
 
+def with_exp3s_weights(saved: SavedAgent) -> SavedAgent:
+    """A file of any format may lack them. A total of 0 has them found again."""
+    if "exp3.chance" not in saved.arrays:
+        return saved
+    chance, top = saved.arrays["exp3.chance"], saved.arrays["logits.top"]
+    new = {"exp3.weight": np.zeros(chance.shape, np.float32), "exp3.base": 0 * top, "exp3.total": 0 * top}
+    return replace(saved, arrays=new | saved.arrays)
+
+
 def from_version_2(saved: SavedAgent) -> SavedAgent:
-    if "exp3.chance" in saved.arrays:  # a total of 0 has the weights found again
-        chance, top = saved.arrays["exp3.chance"], saved.arrays["logits.top"]
-        new = {"exp3.weight": np.zeros(chance.shape, np.float32), "exp3.base": 0 * top, "exp3.total": 0 * top}
-        saved = replace(saved, arrays=saved.arrays | new)
-    return _without_autos_prior(saved)
-
-
-def _without_autos_prior(saved: SavedAgent) -> SavedAgent:
     """`auto` held each recipe's effect as a distance from a prior, which moved from early to late over 60% of a run."""
     if "auto.early" not in saved.arrays:
         return saved

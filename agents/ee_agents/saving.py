@@ -44,6 +44,7 @@ def rebuild(kind: type[A], saved: SavedAgent, source: str) -> A:
         saved = migrations.from_version_1(saved, kind)
     if saved.version <= 2:
         saved = migrations.from_version_2(saved)
+    saved = migrations.with_exp3s_weights(saved)
     seeds = saved.arrays["clock.seeds"]
     agent = kind(saved.task, int(seeds[0]) if saved.task.copies is None else seeds, **saved.parameters)
     attributes = vars(agent)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from users_agents import Moody, Tallying
 
-from ee_agents import Agent, Greedy
+from ee_agents import Agent, Exp3, Greedy, Task, saving
 from ee_bench import Model, Result, fit
 from ee_gym import storage
 
@@ -124,3 +124,12 @@ def test_a_newer_or_another_kind_of_file_is_named(tmp_path):
         Agent.load(tmp_path / "future")
     with pytest.raises(ValueError, match="holds an ee-gym result, not an ee-gym agent"):
         Agent.load(FOLDER / "result.npz")
+
+
+def test_exp3_in_format_3_without_its_weights():
+    agent = Exp3(Task(3), 0)
+    agent.update(None, 1, 1.0)
+    saved = saving.capture(agent)
+    for name in ("exp3.weight", "exp3.base", "exp3.total"):
+        del saved.arrays[name]
+    np.testing.assert_array_equal(saving.rebuild(Exp3, saved, "a file").probabilities(), agent.probabilities())
