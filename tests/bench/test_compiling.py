@@ -4,9 +4,16 @@ import sys
 import threading
 from pathlib import Path
 
+import cloudpickle
+import gymnasium as gym
 import pytest
 
+import ee_gym
+from ee_bench.comparison.agents import agent_specs
 from ee_bench.comparison.compiling import prepare_all
+from ee_bench.comparison.experiment import Experiment
+from ee_bench.comparison.runners.fused import Fused
+from ee_gym.bandits.stationary import Stationary
 
 
 class Waiting:
@@ -15,6 +22,9 @@ class Waiting:
 
     def can_compile_elsewhere(self):
         return True
+
+    def for_compiling(self):
+        return self
 
     def prepare(self):
         self.prepared += 1
@@ -27,3 +37,20 @@ def test_every_runner_is_prepared_here_in_the_end(option, monkeypatch, tmp_path)
     runners = [Waiting(option) for _ in range(3)]
     prepare_all(runners, 2)
     assert [runner.prepared for runner in runners] == [1, 1, 1]
+
+
+def small_problem(horizon=10):
+    return Stationary(n_arms=4, horizon=horizon)
+
+
+def test_another_process_need_not_import_the_module_that_registered_a_problem():
+    ee_gym.register_bandit("SmallProblem-v0", small_problem)
+    try:
+        experiment = Experiment("SmallProblem-v0", {})
+    finally:
+        for name in [name for name in gym.registry if "SmallProblem" in name]:
+            del gym.registry[name]
+    (agent,), _ = agent_specs("ucb", experiment, 0)
+    runner = Fused(experiment, agent, 64, 1)
+    assert b"small_problem" in cloudpickle.dumps(runner)
+    assert b"small_problem" not in cloudpickle.dumps(runner.for_compiling())

@@ -34,8 +34,8 @@ def prepare_all(runners: list[Runner], cores: int) -> None:
 
 def _start(runners: list[Runner], stack: contextlib.ExitStack) -> subprocess.Popen[bytes] | None:
     try:
-        parcel, quiet = cloudpickle.dumps(runners), subprocess.DEVNULL
-    except Exception:  # an option that cannot be pickled can raise anything
+        parcel, quiet = cloudpickle.dumps([runner.for_compiling() for runner in runners]), subprocess.DEVNULL
+    except Exception:  # a keyword that cannot be pickled can raise anything
         return None
     if len(parcel) > MOST_BYTES or not sys.executable or getattr(sys, "frozen", False):
         return None

@@ -1,9 +1,10 @@
 """The environment of a comparison: an id with its options, checked and loaded once."""
 
 import contextlib
+import copy
 import importlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -64,6 +65,12 @@ class Experiment:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "sample"}
+
+    def without_environment(self) -> Self:
+        """A copy that keeps its problem, and cannot `make`. So it names none of a user's modules, and holds no log."""
+        bare = copy.copy(self)
+        del bare._spec, bare.suite, bare.options
+        return bare
 
     def make(self) -> Env:
         """What `gym.make` gives, with any wrappers and step limit that the id was registered with."""

@@ -110,6 +110,9 @@ class Fused(Runner):
             is_ours = not is_users(type(self.experiment.problem)) and not is_users(type(tile.runs.chooser.policy))
             return is_ours and LOOPS[self.lanes].awaits_cache(tile.machine_form.type, *ARGUMENTS)
 
+    def for_compiling(self) -> Runner:
+        return Fused(self.experiment.without_environment(), self.agent, self.runs, self.update_every)
+
     def prepare(self) -> None:
         with self._tile() as tile:
             tile.play  # noqa: B018

@@ -42,6 +42,10 @@ class Runner(ABC):
         """Whether `prepare` has compiling to do, which another process could leave in the disk cache."""
         return False
 
+    def for_compiling(self) -> "Runner":
+        """What to send that process. If it imported a user's module, it would run any comparison there again."""
+        return self
+
     def prepare(self) -> None:  # noqa: B027
         """Do any compiling now, in the caller's thread, where Ctrl-C can reach it."""
 
