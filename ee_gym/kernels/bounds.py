@@ -17,7 +17,7 @@ def kl_upper_bound(p: Real, budget: Real) -> Real:
 
     kl is convex and nearly straight in y = ln((1 - p) / (1 - q)), so from within 5% one of Halley's steps is enough.
     """
-    p, rest, budget = max(p, _TINY), max(ONE - p, float32(1e-9)), max(budget, _TINY)
+    p, rest, budget = max(p, _TINY), max(ONE - p, float32(1e-9)), min(max(budget, _TINY), _CERTAIN)
     y = _near_kl_bound(p, rest, budget)
     gap = -rest * expm1(-y)  # q - p
     inverse, left = ONE / gap, rest - gap

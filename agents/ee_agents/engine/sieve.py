@@ -165,7 +165,7 @@ class Sieve(AlongArms):
             if is_last or wanted <= passing <= 1.5 * wanted:
                 break
             low, high = (logit, high) if passing > wanted else (low, logit)
-        self.usual[lane] = self._total(self.passing[lane])
+        self.usual[lane] = min(self._total(self.passing[lane]), self.n_arms / 4)  # so that it is never set for good
 
     def _count_passing(self, lane: Int, t: Int) -> Real:
         chances = self.scores[0]

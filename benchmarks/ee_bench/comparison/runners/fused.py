@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ee_agents import Policy
 from ee_agents.engine.choosers import tile_size
 from ee_bench.comparison.agents import AgentSpec
 from ee_bench.comparison.experiment import Experiment
@@ -32,7 +31,7 @@ class Tile(Compilable):
     """Lanes that play one run after another."""
 
     def __init__(self, runner: Runner, lanes: int) -> None:
-        self.runs = make_step(runner, lanes, Policy.make_chooser)
+        self.runs = make_step(runner, lanes, lambda policy: policy.make_chooser())
         self.start = Snapshot(self.runs.restarting())
         self.measure = REGRET if runner.experiment.task.has_regret else REWARD
 
