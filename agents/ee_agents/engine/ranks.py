@@ -24,7 +24,6 @@ from ee_gym.compiler.vector import WIDTH
 from ee_gym.kernels.casts import float32, uint64
 from ee_gym.kernels.maths import ONE, ZERO, Int, Real, exp, fma64
 
-LEAST = 1e-10  # the chance given to a draw that has less, so that no propensity is zero
 SURE = 1e-8  # the chance of an open rank at which the integral stops
 STEEPEST = 0.25  # the most that a rank's chance of being open may fall from one node to the next
 FAINTEST = -40.0  # the lowest log density, which keeps float32 products from being denormal
@@ -57,7 +56,8 @@ def integral_for(family: type[Family], n_arms: int, slots: int) -> Integral:
 
 
 class Ranks(Compilable):
-    compiled_methods = ("share",)
+    compiled_methods = ("share", "least")
+    least = 0.0
 
     def __init__(self, n_arms: int, slots: int) -> None:
         self.arms = np.zeros(n_arms, np.uint32)  # those that compete come first
@@ -81,6 +81,8 @@ class Softmax(Ranks):
 
 class Panels(Ranks):
     """Tables of WIDTH columns have a value for each node, and a row for each draw that reaches up into the panel."""
+
+    least = 1e-10  # the chance given to a draw that has less, so that no propensity is zero
 
     def __init__(self, family: Family, n_arms: int, slots: int) -> None:
         super().__init__(n_arms, slots)
@@ -200,7 +202,7 @@ def _add_chances(pointer: Ranks, parameters: Floats, weights: Floats, taken: Int
         for rank in range(ranks):
             total = 0.0
             for i in range(count):
-                total += max(own.shares[i * ranks + rank], LEAST)
+                total += max(own.shares[i * ranks + rank], own.least)
             for i in range(count):
-                share = max(own.shares[i * ranks + rank], LEAST) / total
+                share = max(own.shares[i * ranks + rank], own.least) / total
                 chances[row, taken[row] + rank, own.arms[i]] += weights[row] * share
