@@ -17,6 +17,7 @@ from ee_gym.logs.table import Table, open_table
 
 ROLES = ("clicked", "reward", "shown", "propensity", "position", "weight")
 MAX_POSITION = 10**6
+MAX_POSITIONS = 1000  # different ones, for a model of them
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,42 @@ def test_worlds_undo_the_loggers_preferences(order):
     assert (np.abs(means.mean(0) - [0.3, 0.2]) < 4 * means.std(0)).all() and means.std(0).max() < 0.008
 
 
+def pages(swapped, size=40_000):
+    """Two items that are clicked alike, 20% on top and 5% below. The second is on top of a share `swapped` of pages."""
+    rng = np.random.default_rng(0)
+    top, position = rng.random(size) < swapped, np.repeat([1, 2], size)
+    clicked = rng.random(2 * size) < np.where(position == 1, 0.2, 0.05)
+    propensity = np.tile(np.where(top, swapped, 1 - swapped), 2)
+    item = np.append(top, ~top).astype(int)
+    return pd.DataFrame({"item": item, "clicked": clicked, "position": position, "propensity": propensity})
+
+
+@pytest.mark.parametrize("dropped", [[], ["propensity"]])
+def test_an_item_gets_no_credit_for_its_position(dropped):
+    means = worlds(pages(0.1).drop(columns=dropped))
+    assert means.mean(0) == pytest.approx([0.125, 0.125], abs=0.008) and means.std(0).max() < 0.006
+
+
+def test_nor_does_it_with_features():
+    log = pages(0.1)
+    features, counts = {"group": np.tile(np.array(["a", "b"], object), len(log) // 2)}, np.ones(len(log))
+    rows = Rows(log.item.values, log.clicked.values * 1.0, counts, None, features, log.position.values - 1)
+    weights = plausible_regressions(rows, []).weights
+    assert special.expit(weights[:, :, :1] + weights[:, :, 1:]).mean(0) == pytest.approx(0.125, abs=0.01)
+
+
+def test_items_that_never_changed_places_cannot_be_ranked():
+    means = worlds(pages(0.0))
+    assert 0.05 < np.mean(means[:, 1] > means[:, 0]) < 0.5
+
+
+def test_positions_that_are_not_numbers_are_left_out():
+    log = {"item": list("abab"), "clicked": [1, 0, 0, 0], "position": ["top", "side", "side", "top"]}
+    assert any(
+        "Positions are left out" in note for note in gym.make("ReplayBandit-v0", log=log).unwrapped.problem.notes
+    )
+
+
 def test_a_well_seen_items_rate_has_the_beta_posterior():
     log = {"item": list("aabb"), "clicked": [1, 0, 1, 0], "weight": [1000, 9000, 5000, 5000]}
     assert stats.kstest(worlds(log)[:, 0], stats.beta(1000, 9000).cdf).statistic < 0.05
@@ -51,7 +87,7 @@ def test_worlds_cover_rates_that_were_drawn_from_a_prior():
         rates, shown = rng.beta(2, 200, 25), np.geomspace(3, 3000, 25).round()
         clicks = rng.binomial(shown.astype(int), rates)
         outcomes, counts = np.repeat([1.0, 0.0], 25), np.append(clicks, shown - clicks)
-        priors, hits, misses = plausible_rates(Rows(np.tile(np.arange(25), 2), outcomes, counts, None, {}))
+        priors, hits, misses, _ = plausible_rates(Rows(np.tile(np.arange(25), 2), outcomes, counts, None, {}))
         low, high = np.quantile(rng.beta(priors[:, :1] + hits, priors[:, 1:] + misses), [0.025, 0.975], axis=0)
         covered.append(np.mean((low < rates) & (rates < high)))
     assert np.mean(covered) == pytest.approx(0.95, abs=4 * stats.sem(covered))

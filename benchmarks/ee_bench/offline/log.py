@@ -10,10 +10,10 @@ import numpy as np
 from ee_gym.arrays import Floats, Ints
 from ee_gym.logs import Impressions
 from ee_gym.logs.features import Feature
+from ee_gym.logs.impressions import MAX_POSITIONS
 from ee_gym.logs.parts import check_size
 
 FOLDS = 10
-MAX_POSITIONS = 1000
 _LEAST_CHANCE = 1e-30
 _MANY_ROWS = 200_000  # half of these teach a model about as much as all would
 

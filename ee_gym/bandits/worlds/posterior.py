@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from ee_gym.arrays import Floats, Ints
 from ee_gym.bandits.dataset import fit_encoder
 from ee_gym.bandits.worlds.evidence import evidence
+from ee_gym.bandits.worlds.positions import fit_attention
 from ee_gym.bandits.worlds.rates import draw_priors
 from ee_gym.bandits.worlds.tastes import MAX_ENTRIES, Tastes
 from ee_gym.logs.encoder import Encoder
@@ -24,14 +25,16 @@ class Rows(NamedTuple):
     counts: Floats  # how many rows each stands for
     propensity: Floats | None
     features: dict[str, Feature]
+    slots: Ints | None = None  # positions, numbered without gaps, if there are several
 
 
 class Rates(NamedTuple):
-    """An item's rate is Beta(a + clicks, b + misses), for one pair (a, b) of `priors`."""
+    """An item's rate is Beta(a + clicks, b + misses), for one pair (a, b) of `priors`, times one of its `factors`."""
 
     priors: Floats
     clicks: Floats
     misses: Floats
+    factors: Floats  # (draws, items)
 
 
 class Regressions(NamedTuple):
@@ -43,15 +46,18 @@ class Regressions(NamedTuple):
 
 
 def plausible_rates(rows: Rows) -> Rates:
-    counts = rows.counts
+    generator, counts = np.random.default_rng(_SEED), rows.counts
     if rows.propensity is not None:
+        cells = _cells(rows)
         overall = (counts @ rows.clicks + 0.5) / (counts.sum() + 1)
         strength = 1 / min(overall, 1 - overall)  # so that no item's variance is zero
-        hits, trials = np.bincount(rows.items, counts * rows.clicks), np.bincount(rows.items, counts)
+        hits, trials = np.bincount(cells, counts * rows.clicks), np.bincount(cells, counts)
         predicted = (hits + strength * overall) / (trials + strength)
-        counts = evidence(rows.items, rows.clicks, counts, rows.propensity, predicted[rows.items])
-    clicks, misses = np.array([np.bincount(rows.items, counts * each) for each in (rows.clicks, 1 - rows.clicks)])
-    return Rates(draw_priors(clicks, clicks + misses, np.random.default_rng(_SEED)), clicks, misses)
+        counts = evidence(cells, rows.clicks, counts, rows.propensity, predicted[cells])
+    attention, factors = _attention(rows, counts, generator)
+    clicks = np.asarray(np.bincount(rows.items, counts * rows.clicks), np.float64)
+    seen = np.maximum(np.bincount(rows.items, counts * attention), clicks)
+    return Rates(draw_priors(clicks, seen, generator), clicks, seen - clicks, factors)
 
 
 def plausible_regressions(rows: Rows, notes: list[str]) -> Regressions:
@@ -68,10 +74,32 @@ def plausible_regressions(rows: Rows, notes: list[str]) -> Regressions:
     blocks = (slice(start, start + _MOST_USERS) for start in range(0, size, _MOST_USERS))
     users = vstack([_with_constant(encoder, rows.features, block) for block in blocks], "csr")
     tastes = Tastes(users, _kinds(encoder), rows.items, rows.clicks)
-    tastes.fit(rows.counts)
+    attention, factors = _attention(rows, rows.counts, generator)
+    tastes.fit(rows.counts, attention)
     if rows.propensity is not None and np.ptp(rows.propensity):  # the logger may have known more than these features
-        tastes.fit(evidence(rows.items, rows.clicks, rows.counts, rows.propensity, tastes.predicted()))
-    return Regressions(tastes.draw(generator), users[met][:, 1:], encoder)
+        predicted = (tastes.predicted() * attention).clip(max=1 - 1e-9)
+        counts = evidence(_cells(rows), rows.clicks, rows.counts, rows.propensity, predicted)
+        attention, factors = _attention(rows, counts, generator)
+        tastes.fit(counts, attention)
+    weights = tastes.draw(generator)
+    weights[:, :, 0] += np.log(factors[np.arange(len(weights)) % len(factors)])
+    return Regressions(weights, users[met][:, 1:], encoder)
+
+
+def _cells(rows: Rows) -> Ints:
+    """A number for each pair of an item and a position, which is what a propensity is the chance of."""
+    if rows.slots is None:
+        return rows.items
+    return np.unique(rows.items * (rows.slots.max() + 1) + rows.slots, return_inverse=True)[1]
+
+
+def _attention(rows: Rows, counts: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:
+    """That of each row's position, and draws of the factor by which doubt about it moves each item's rate."""
+    if rows.slots is None:
+        return np.ones(len(counts)), np.ones((1, rows.items.max() + 1))
+    shares = np.bincount(rows.slots, rows.counts) / rows.counts.sum()
+    likeliest, factors = fit_attention(rows.items, rows.slots, rows.clicks, counts, shares, generator)
+    return likeliest[rows.slots], factors
 
 
 def _with_constant(encoder: Encoder, features: dict[str, Feature], rows: slice) -> csr_array:

@@ -37,10 +37,10 @@ class Tastes:
             rates[rows] = expit(users @ weights)
         return rates.clip(1e-9, 1 - 1e-9)
 
-    def fit(self, counts: Floats) -> None:
-        """With each row counted so many times."""
+    def fit(self, counts: Floats, attention: Floats) -> None:
+        """With each row counted so many times, and its click rate multiplied by its `attention`."""
         for _ in range(_NEWTON_STEPS):
-            curvature, pull = self._likelihood(counts)
+            curvature, pull = self._likelihood(counts, attention)
             for _ in range(_UPDATES):
                 self._solve(curvature, pull)
                 self._learn_variances()
@@ -64,10 +64,10 @@ class Tastes:
             worlds[:, item] = drawn
         return worlds
 
-    def _likelihood(self, counts: Floats) -> tuple[Floats, Floats]:
+    def _likelihood(self, counts: Floats, attention: Floats) -> tuple[Floats, Floats]:
         """Each item's log-likelihood near its weights w, as pull . w - w . curvature . w / 2."""
         rates = self.predicted()
-        roots, errors = np.sqrt(counts * rates * (1 - rates)), counts * (self._clicks - rates)
+        roots, errors = np.sqrt(counts * attention * rates * (1 - rates)), counts * (self._clicks - attention * rates)
         curvature, pull = np.zeros((*self._weights.shape, len(self._kinds))), np.empty(self._weights.shape)
         for item, (rows, users) in enumerate(zip(self._rows, self._users, strict=True)):
             for start in range(0, len(rows), _BLOCK):
