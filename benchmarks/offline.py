@@ -111,6 +111,26 @@ def _served(rates: Floats, rows: int, generator: np.random.Generator) -> list[di
     return log
 
 
+def worlds(logs: int, rows: int) -> Rows:
+    """How often replay's interval for `random` holds the mean of the logged items' true rates."""
+    yield ["click rate", "logger", "covered", "estimate / truth", "covered with features", "estimate / truth"]
+    for rate, logger in itertools.product((0.003, 0.03, 0.3), ("by user", "keen")):
+        trials = [_replayed(rate, logger, rows, FIRST_SEED + seed) for seed in range(logs)]
+        figures = [text for share, ratio in np.mean(trials, axis=0) for text in (f"{share:.0%}", f"{ratio:.2f}")]
+        yield [f"{rate:.1%}", logger, *figures]
+
+
+def _replayed(rate: float, logger: str, rows: int, seed: int) -> list[tuple[bool, float]]:
+    generator = np.random.default_rng(seed)
+    world = World.draw(rate, 10, generator)
+    log, _ = world.log(logger, rows, generator)
+    truth, results = world.rates[:, np.unique(log["item"])].mean(), []
+    for features in (None, "segment"):
+        (row,) = compare("ReplayBandit-v0", "random", log=log, features=features, runs=128, threads=1).summary()
+        results.append((row["low"] <= truth <= row["high"], row["click_rate"] / truth))
+    return results
+
+
 def scale(sizes: list[int], lineups: dict[str, str]) -> Rows:
     """The command on a CSV file of 34 items and 10 features, in a process of its own. The peak is the highest yet."""
     yield ["rows", "policies", "CPU seconds", "peak MB"]
@@ -140,7 +160,7 @@ def _write_log(path: Path, rows: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["coverage", "digits", "replay", "scale"])
+    parser.add_argument("table", choices=["coverage", "digits", "replay", "worlds", "scale"])
     parser.add_argument("--repeats", type=int, help="logs or runs: by default, as published")
     parser.add_argument("--rows", type=int, help="in each log: by default, as published")
     given = parser.parse_args()
@@ -148,6 +168,7 @@ if __name__ == "__main__":
         "coverage": lambda: coverage(given.repeats or 500, given.rows or 20_000),
         "digits": lambda: digits(given.repeats or 100),
         "replay": lambda: replay(given.repeats or 3, given.rows or 10**6, REPLAYED),
+        "worlds": lambda: worlds(given.repeats or 100, given.rows or 20_000),
         "scale": lambda: scale([given.rows] if given.rows else [10**5, 10**6], LINEUPS),
     }
     print_table(tables[given.table]())

@@ -38,6 +38,8 @@ class World:
             chances = np.full(self.rates.shape, 1 / items)
             if logger == "by user":
                 chances = 0.98 * tastes / tastes.sum(1, keepdims=True) + 0.02 / items
+            elif logger == "keen":  # it knows the rates, and all but rules out a user's worst items
+                chances = self.rates**4 / (self.rates**4).sum(1, keepdims=True)
             elif logger == "thompson":
                 wins = np.bincount(generator.beta(clicks, misses, (_DRAWS, items)).argmax(1), minlength=items) + 0.1
                 chances[:] = wins / wins.sum()

@@ -40,6 +40,20 @@ def test_worlds_undo_the_loggers_preferences(order):
     assert (np.abs(means.mean(0) - [0.3, 0.2]) < 4 * means.std(0)).all() and means.std(0).max() < 0.008
 
 
+def test_worlds_doubt_the_users_whom_an_item_never_reached():
+    """Each half of the users only ever gets the item that it clicks 40% of the time. It would click the other 10%."""
+    rng = np.random.default_rng(0)
+    log = {"item": rng.integers(2, size=10_000), "clicked": rng.random(10_000) < 0.4, "propensity": np.ones(10_000)}
+    assert np.quantile(worlds(log).mean(1), [0.025, 0.975]) == pytest.approx([0.21, 0.59], abs=0.02)
+
+
+def test_an_item_that_came_late_is_not_doubted():
+    rng = np.random.default_rng(0)
+    choices = np.repeat([2, 3], 6000)
+    log = {"item": rng.integers(choices), "clicked": rng.random(12_000) < 0.4, "propensity": 1 / choices}
+    assert worlds(log).std(0).max() < 0.012
+
+
 def pages(swapped, size=40_000):
     """Two items that are clicked alike, 20% on top and 5% below. The second is on top of a share `swapped` of pages."""
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ import numpy as np
 from ee_gym.arrays import Floats, Ints
 
 _SMOOTH = 0.2  # the root mean square of the steps in an item's log propensity
+_PLAIN = 4.0  # standard errors
 _MOST_SPREAD = 10.0  # the variance of the strata's log-odds
 
 
@@ -18,7 +19,7 @@ def evidence(items: Ints, clicks: Floats, counts: Floats, propensity: Floats, pr
 
     `counts` is how many rows each stands for, and `predicted` is its click rate by a model without propensities.
     """
-    if _varies_by_user(items, propensity):
+    if varies_by_user(items, propensity):
         return _importance_weights(items, counts, propensity)
     half_octaves = np.floor(-2 * np.log2(propensity)).astype(np.int64)
     span = int(half_octaves.max()) + 1
@@ -44,7 +45,23 @@ def evidence(items: Ints, clicks: Floats, counts: Floats, propensity: Floats, pr
     return (worth[owners] * parts / mass)[strata] * counts * inverse
 
 
-def _varies_by_user(items: Ints, propensity: Floats) -> bool:
+def unreached(items: Ints, counts: Floats, propensity: Floats, clock: Floats) -> Floats:
+    """For each item, the share of users whom its rows do not stand for. `clock` counts the users up to each row.
+
+    Between an item's first and last rows, weights of 1 / propensity should add up to the users who came. A logger that
+    chose by user leaves them short where it all but ruled the item out. For any other, only a plain shortfall counts.
+    """
+    first, last = np.full(items.max() + 1, np.inf), np.zeros(items.max() + 1)
+    np.minimum.at(first, items, clock - counts)
+    np.maximum.at(last, items, clock)
+    inverse = 1 / np.maximum(propensity, 1e-30)
+    short = np.maximum(last - first - np.bincount(items, counts * inverse), 0)
+    if not varies_by_user(items, propensity):
+        short[short < _PLAIN * np.sqrt(np.bincount(items, counts * inverse**2))] = 0
+    return short / np.maximum(last - first, 1e-30)
+
+
+def varies_by_user(items: Ints, propensity: Floats) -> bool:
     """Whether an item's propensity jumps from one showing to the next, as it does not if it follows only the time."""
     order = np.argsort(items, kind="stable")
     jumps = np.diff(np.log(propensity[order]))[np.diff(items[order]) == 0]

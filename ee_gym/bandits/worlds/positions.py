@@ -21,6 +21,10 @@ class Attention(NamedTuple):
     factors: Floats  # (draws, items): an item's rate given other plausible attention, over its rate given `likeliest`
 
 
+def number_of_draws(n_items: int) -> int:
+    return min(_MOST_DRAWS, max(_MOST_ENTRIES // n_items, 32))
+
+
 def fit_attention(
     items: Ints, slots: Ints, clicks: Floats, counts: Floats, shares: Floats, generator: np.random.Generator
 ) -> Attention:
@@ -38,7 +42,7 @@ def fit_attention(
         logs += step / max(np.abs(step).max(), 1)
         if np.abs(step).max() < _CLOSE:
             break
-    n_draws = min(_MOST_DRAWS, max(_MOST_ENTRIES // shown.shape[0], 32))
+    n_draws = number_of_draws(shown.shape[0])
     drawn = np.exp(generator.multivariate_normal(logs, np.linalg.inv(curvature), n_draws, method="cholesky"))
     likeliest, drawn = np.exp(logs) / (np.exp(logs) @ shares), drawn / (drawn @ shares)[:, None]
     return Attention(likeliest, (shown @ likeliest) / (shown @ drawn.T).T)

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array, hstack, vstack
 
 from ee_gym.arrays import Floats, Ints
 from ee_gym.bandits.dataset import fit_encoder
-from ee_gym.bandits.worlds.evidence import evidence
-from ee_gym.bandits.worlds.positions import fit_attention
+from ee_gym.bandits.worlds.evidence import evidence, unreached, varies_by_user
+from ee_gym.bandits.worlds.positions import fit_attention, number_of_draws
 from ee_gym.bandits.worlds.rates import draw_priors
 from ee_gym.bandits.worlds.tastes import MAX_ENTRIES, Tastes
 from ee_gym.logs.encoder import Encoder
@@ -17,6 +17,7 @@ from ee_gym.logs.features import Feature
 
 _SEED = 0x5EED_0F_F1A7_10C5  # not a small one, which a simulated log may have been drawn with too
 _MOST_USERS = 100_000
+_PRIOR_CLICKS = 2  # about what the items' shared prior is worth
 
 
 class Rows(NamedTuple):
@@ -57,7 +58,8 @@ def plausible_rates(rows: Rows) -> Rates:
     attention, factors = _attention(rows, counts, generator)
     clicks = np.asarray(np.bincount(rows.items, counts * rows.clicks), np.float64)
     seen = np.maximum(np.bincount(rows.items, counts * attention), clicks)
-    return Rates(draw_priors(clicks, seen, generator), clicks, seen - clicks, factors)
+    priors = draw_priors(clicks, seen, generator)
+    return Rates(priors, clicks, seen - clicks, _with_unreached(factors, rows, counts, generator))
 
 
 def plausible_regressions(rows: Rows, notes: list[str]) -> Regressions:
@@ -74,14 +76,15 @@ def plausible_regressions(rows: Rows, notes: list[str]) -> Regressions:
     blocks = (slice(start, start + _MOST_USERS) for start in range(0, size, _MOST_USERS))
     users = vstack([_with_constant(encoder, rows.features, block) for block in blocks], "csr")
     tastes = Tastes(users, _kinds(encoder), rows.items, rows.clicks)
-    attention, factors = _attention(rows, rows.counts, generator)
-    tastes.fit(rows.counts, attention)
+    counts = rows.counts
+    attention, factors = _attention(rows, counts, generator)
+    tastes.fit(counts, attention)
     if rows.propensity is not None and np.ptp(rows.propensity):  # the logger may have known more than these features
         predicted = (tastes.predicted() * attention).clip(max=1 - 1e-9)
         counts = evidence(_cells(rows), rows.clicks, rows.counts, rows.propensity, predicted)
         attention, factors = _attention(rows, counts, generator)
         tastes.fit(counts, attention)
-    weights = tastes.draw(generator)
+    weights, factors = tastes.draw(generator), _with_unreached(factors, rows, counts, generator)
     weights[:, :, 0] += np.log(factors[np.arange(len(weights)) % len(factors)])
     return Regressions(weights, users[met][:, 1:], encoder)
 
@@ -100,6 +103,26 @@ def _attention(rows: Rows, counts: Floats, generator: np.random.Generator) -> tu
     shares = np.bincount(rows.slots, rows.counts) / rows.counts.sum()
     likeliest, factors = fit_attention(rows.items, rows.slots, rows.clicks, counts, shares, generator)
     return likeliest[rows.slots], factors
+
+
+def _with_unreached(factors: Floats, rows: Rows, counts: Floats, generator: np.random.Generator) -> Floats:
+    """In each draw, users whom an item never reached click it from 0 to 2 times as often as the others.
+
+    The draw is one for all items, as a logger that knew who would not click one item knew it of the rest.
+    """
+    if rows.propensity is None:
+        return factors
+    slots = np.zeros(len(counts), np.int64) if rows.slots is None else rows.slots
+    order, clock, cells = np.argsort(slots, kind="stable"), np.empty(len(counts)), _cells(rows)
+    clock[order] = np.cumsum(rows.counts[order])  # each position has its own stretch
+    shares = unreached(cells, rows.counts, rows.propensity, clock)[cells]
+    by_item = np.bincount(rows.items, counts * shares) / np.bincount(rows.items, counts)
+    if varies_by_user(cells, rows.propensity):  # a scarce item leans on the others, which the logger preferred
+        expected = np.bincount(rows.items, counts) * np.average(rows.clicks, weights=rows.counts)
+        by_item = 1 - (1 - by_item) * expected / (expected + _PRIOR_CLICKS)
+    if not by_item.any():
+        return factors
+    return factors * (1 + by_item * generator.uniform(-1, 1, (number_of_draws(len(by_item)), 1)))
 
 
 def _with_constant(encoder: Encoder, features: dict[str, Feature], rows: slice) -> csr_array:
