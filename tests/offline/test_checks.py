@@ -100,3 +100,11 @@ def test_a_column_that_gives_the_outcome_away_does_not_mislead(simulate):
 def test_logs_that_are_refused(log, message):
     with pytest.raises(ValueError, match=message):
         evaluate(log, {"even": EVEN})
+
+
+def test_a_table_of_click_rates_is_as_uncertain_as_its_rows():
+    totals = {"item": ["hat", "mug"], "reward": [0.03, 0.05], "weight": [1000, 1000], "propensity": [0.5, 0.5]}
+    report = evaluate(totals, {"mug": {"mug": 1}})
+    assert report.value["logged"] == pytest.approx(0.04) and report.has_clicks
+    assert report.interval["mug"] == pytest.approx((0.038, 0.065), abs=0.003)
+    assert "rewards are means" in " ".join(evaluate(totals | {"reward": [3.0, 5.0]}, {"even": EVEN}).notes)

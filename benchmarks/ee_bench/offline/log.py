@@ -36,11 +36,15 @@ class Log:
     columns: dict[str, Feature]  # all that were read, for the policies
     features: tuple[str, ...]  # the columns that describe the user, which models may learn from
     folds: Ints
+    is_weighted: bool
 
     @classmethod
     def of(cls, read: Impressions, features: tuple[str, ...], generator: np.random.Generator) -> Self:
-        rows = slice(None) if read.weight is None else _repeated(read.weight, generator)
-        reward = read.reward[rows]
+        rows: slice | Ints = slice(None)
+        reward = read.reward
+        if read.weight is not None:
+            rows = _repeated(read.weight, generator)
+            reward = _as_clicks(reward, read.weight, rows) if _are_rates(reward, read.weight) else reward[rows]
         if len(reward) < 2:
             raise ValueError(f"the log has {len(reward)} of the two or more rows that an estimate needs")
         if reward.min() == reward.max() and reward[0] not in (0, 1):
@@ -66,6 +70,7 @@ class Log:
             columns={name: cells[rows] for name, cells in read.features.items()},
             features=features,
             folds=generator.permutation(len(reward)) % FOLDS,
+            is_weighted=read.weight is not None and bool((read.weight > 1).any()),
         )
 
     @property
@@ -132,3 +137,15 @@ def _repeated(weight: Floats, generator: np.random.Generator) -> Ints:
     whole = np.floor(weight)
     rounded_up = np.diff(np.floor(np.cumsum(weight - whole) + generator.random()), prepend=0)
     return np.repeat(np.arange(len(weight)), (whole + rounded_up).astype(np.int64))
+
+
+def _are_rates(reward: Floats, weight: Floats) -> bool:
+    """Whether every reward is a whole number of clicks over a whole number of rows, as in a table of totals."""
+    counts = np.array([weight, reward * weight])
+    return bool(reward.min() >= 0 and reward.max() <= 1 and np.allclose(counts, counts.round(), 1e-6, 0))
+
+
+def _as_clicks(rates: Floats, weight: Floats, rows: Ints) -> Floats:
+    """The first of each row's copies are its clicks."""
+    copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return (copy < np.round(rates * weight)[rows]).astype(np.float64)

@@ -17,7 +17,8 @@ def about_log(log: Log, guessed_features: bool) -> list[str]:
         source = f"from {listed(log.features)}" if log.features else "from how often each item appears"
         notes.append(
             f"The log has no propensities, so they are estimated {source}. Intervals allow for true odds that differ "
-            f"by a factor of {HIDDEN_ODDS}, and may be wrong if the logger knew more about the user than that."
+            f"by a factor of {HIDDEN_ODDS}, and may be wrong if the logger knew more about the user than that, or if "
+            "items came and went while rewards drifted."
         )
         if guessed_features:
             notes.append(
@@ -26,6 +27,12 @@ def about_log(log: Log, guessed_features: bool) -> list[str]:
             )
     elif log.propensity.min() == 1:
         notes.append("Every propensity is 1. A deterministic logger says nothing of the items that it did not choose.")
+    if log.is_weighted:
+        means = "" if log.has_clicks else ", or the rewards are means"
+        notes.append(
+            f"A weight is taken as a count of separate rows. If the weights make up for sampling{means}, "
+            "the intervals are too narrow."
+        )
     if log.has_clicks and (clicks := int(log.reward.sum())) < _FEW_CLICKS:
         notes.append(f"With {clicks} click{'' if clicks == 1 else 's'}, the log can show only large differences.")
     return notes
