@@ -146,3 +146,9 @@ def test_labels_are_distinct(log):
     for policies in (["random", "random"], {"logged": "random"}):
         with pytest.raises(ValueError, match="two rows would be labelled"):
             evaluate(log, policies)
+
+
+def test_a_function_can_index_with_a_whole_number():
+    log = {"item": ["hat", "mug"] * 50, "clicked": [1, 0] * 50, "propensity": [0.5] * 100, "size": [0, 0, 1, 1] * 25}
+    report = evaluate(log, {"mine": lambda user: ["hat", "mug"][user["size"]]})
+    assert report.value["mine"] == pytest.approx(0.5)

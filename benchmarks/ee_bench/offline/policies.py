@@ -92,7 +92,7 @@ class RowFunction(Target):
 
     def chances(self, block: Block) -> Floats:
         table = self.context(block)
-        cells = zip(*(column.tolist() for column in table.values()), strict=True) if table else [()] * len(block.rows)
+        cells = zip(*(_cells(column) for column in table.values()), strict=True) if table else [()] * len(block.rows)
         answers: dict[tuple[object, ...], tuple[list[int], list[list[float]]]] = {}  # by the items that they name
         for row, values in enumerate(cells):
             answer = self._ask(dict(zip(table, values, strict=True)))
@@ -142,6 +142,13 @@ def blaming(label: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"the policy {label!r}: {error}") from error
+
+
+def _cells(column: Feature) -> list[object]:
+    """Whole numbers are integers, so that a function can index with them."""
+    if column.dtype != np.float64:
+        return list(column.tolist())
+    return [int(cell) if cell.is_integer() else cell for cell in column.tolist()]
 
 
 def _call(function: Callable[..., object], features: Mapping[str, object]) -> object:
