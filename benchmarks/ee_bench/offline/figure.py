@@ -17,7 +17,8 @@ def draw(title: str, ranking: dict[str, Estimate], has_clicks: bool) -> Figure:
     gains = [(own.vs_logged, own.vs_logged_low, own.vs_logged_high) for own in ranking.values()]
     draw_intervals(differences, gains, colours, known)
     name_rows(
-        values, [f"{label} ({own.unknown:.0%} unknown)" if own.unknown else label for label, own in ranking.items()]
+        values,
+        [f"{label} ({100 * own.unknown:.3g}% unknown)" if own.unknown else label for label, own in ranking.items()],
     )
     values.set_xlabel("click rate" if has_clicks else "reward per row")
     differences.set_xlabel("difference from the logger, paired")
