@@ -1,6 +1,7 @@
 """Where a log cannot know, the interval still holds the truth, and a note says why."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ee_bench import evaluate
@@ -108,3 +109,13 @@ def test_a_table_of_click_rates_is_as_uncertain_as_its_rows():
     assert report.value["logged"] == pytest.approx(0.04) and report.has_clicks
     assert report.interval["mug"] == pytest.approx((0.038, 0.065), abs=0.003)
     assert "rewards are means" in " ".join(evaluate(totals | {"reward": [3.0, 5.0]}, {"even": EVEN}).notes)
+
+
+def test_a_feature_that_gives_the_outcome_away_widens_the_interval():
+    rng = np.random.default_rng(0)
+    item = rng.integers(4, size=5000)
+    reward = (rng.random(5000) < np.array([0.03, 0.04, 0.05, 0.2])[item]) * 1.0
+    log = pd.DataFrame(
+        {"item": item, "reward": reward, "propensity": 0.25, "dwell": reward * rng.exponential(30, 5000)}
+    )
+    check(log, 0.2, "filled in after", {3: 1}, features="*")

@@ -67,8 +67,12 @@ def evaluate(
     for label, (estimate, gaps) in results.items():
         remarks += notes.about_policy(label, rows, estimate, gaps, list(targets[label].strangers))
     remarks += notes.about_trained([label for label, target in targets.items() if isinstance(target, agents.Saved)])
-    if guessed:
-        _, without = score(replace(rows, features=()), targets, generator, report)
+    # A feature that gives the outcome away fails the checks, and misleads the reward model but not the weights.
+    misled = any(own.unknown and (own.snips < own.low or own.snips > own.high) for own in estimates.values())
+    if misled and rows.features and not guessed:
+        remarks.append(notes.MISLED)
+    if guessed or (misled and rows.features):
+        _, without = score(replace(rows, features=()), targets, generator, report if guessed else lambda _: None)
         estimates = {label: estimates[label].spanning(other) for label, (other, _) in without.items()}
     return Evaluation(
         estimates={LOGGED: logged} | estimates,

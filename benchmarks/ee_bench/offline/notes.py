@@ -9,6 +9,10 @@ from ee_gym.arrays import Floats
 from ee_gym.logs.table import listed
 
 _FEW_CLICKS, _FEW_ROWS = 100, 100
+MISLED = (
+    "The reward model and importance sampling disagree, as they do if a feature was filled in after the item was "
+    "shown. So intervals also take in the estimate without features."
+)
 
 
 def about_log(log: Log, guessed_features: bool) -> list[str]:
