@@ -168,7 +168,7 @@ if __name__ == "__main__":
         "coverage": lambda: coverage(given.repeats or 500, given.rows or 20_000),
         "digits": lambda: digits(given.repeats or 100),
         "replay": lambda: replay(given.repeats or 3, given.rows or 10**6, REPLAYED),
-        "worlds": lambda: worlds(given.repeats or 100, given.rows or 20_000),
+        "worlds": lambda: worlds(given.repeats or 60, given.rows or 20_000),
         "scale": lambda: scale([given.rows] if given.rows else [10**5, 10**6], LINEUPS),
     }
     print_table(tables[given.table]())
