@@ -24,3 +24,9 @@ def python(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def one_process_compiles(monkeypatch):
+    """The other cores run other tests."""
+    monkeypatch.setattr("ee_bench.comparison.compiling.MOST_PROCESSES", 1)

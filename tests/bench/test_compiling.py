@@ -16,6 +16,24 @@ from ee_bench.comparison.runners.fused import Fused
 from ee_gym.bandits.stationary import Stationary
 
 
+@pytest.fixture(autouse=True)
+def one_process_compiles():
+    """Here, several may."""
+
+
+def test_another_process_compiles_its_share(python, tmp_path):
+    code = """
+        from numba.core import event
+        from ee_bench import compare
+
+        with event.install_recorder("numba:compile") as recorder:
+            regret = compare("Bandit-v0", ["random", "greedy"], runs=2, horizon=9, means=[0, 1], threads=2).regret
+        names = [one.data["dispatcher"].py_func.__qualname__ for _, one in recorder.buffer if one.is_start]
+        print(sum(name.startswith("play_") for name in names), regret["greedy"].tolist())
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == "1 [1.0, 1.0]"
+
+
 class Waiting:
     def __init__(self, option):
         self.option, self.prepared = option, 0

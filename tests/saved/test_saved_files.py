@@ -11,7 +11,7 @@ import pytest
 from users_agents import Moody, Tallying
 
 from ee_agents import Agent, Exp3, Greedy, Task, saving
-from ee_bench import Model, Result, fit
+from ee_bench import Evaluation, Model, Result, fit
 from ee_gym import storage
 
 FOLDER = Path(__file__).parent / "1"
@@ -71,11 +71,28 @@ def test_a_named_state_outlasts_its_attributes_name(tmp_path):
     assert version("used").load(tmp_path / "agent").used == 7
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 def test_result(version):
     folder = FOLDER.parent / version
     expected = EXPECTED["summary"] if version == "1" else json.loads((folder / "summary.json").read_text())
     for row, saved in zip(Result.load(folder / "result.npz").summary(), expected, strict=True):
+        assert row == pytest.approx(saved)
+
+
+def test_a_catalog():
+    folder = FOLDER.parent / "catalog-1"
+    shop, saved = Catalog.load(folder / "catalog.npz"), json.loads((folder / "expected.json").read_text())
+    assert (shop.items, shop.attention) == (saved["items"], saved["attention"])
+    assert shop.learn(["rug", 7], [1, 1], [0, 1], saved["context"]) == 1
+    shop.add(["vase", "bowl"])
+    np.testing.assert_allclose(shop.probabilities(saved["context"]), saved["probabilities"], atol=1e-4)
+    assert [shop.choose(saved["context"]).items for _ in saved["pages"]] == saved["pages"]
+
+
+def test_an_evaluation():
+    folder = FOLDER.parent / "evaluation-1"
+    expected = json.loads((folder / "summary.json").read_text())
+    for row, saved in zip(Evaluation.load(folder).summary(), expected, strict=True):
         assert row == pytest.approx(saved)
 
 
