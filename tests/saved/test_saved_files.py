@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from users_agents import Moody, Tallying
 
-from ee_agents import Agent, Exp3, Greedy, Task, saving
+from ee_agents import Agent, Catalog, Exp3, Greedy, Task, saving
 from ee_bench import Evaluation, Model, Result, fit
 from ee_gym import storage
 
