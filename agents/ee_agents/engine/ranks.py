@@ -5,6 +5,7 @@ the top down, over panels of Gauss-Legendre nodes that all the draws share, unti
 draw's chance of being above a node comes from the same nodes, so only densities are ever computed.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -33,6 +34,7 @@ LOW, HIGH, CONSTANT, ABOVE = range(4)  # what is kept of each draw
 Integral = Callable[[Floats, Floats, Ints, Floats], None]
 
 
+@functools.cache
 def _quadrature() -> tuple[Floats, Floats, Floats]:
     """The nodes in (0, 1], their weights, and the matrix from a function's values to its integrals from 0 to each."""
     roots, weights = legendre.leggauss(END)
@@ -40,9 +42,6 @@ def _quadrature() -> tuple[Floats, Floats, Floats]:
     polynomials = np.linalg.inv(legendre.legvander(roots, END - 1))
     integrals[:END] = legendre.legval(nodes, legendre.legint(polynomials, lbnd=-1)) / 2
     return (nodes + 1) / 2, np.append(weights, 0) / 2, integrals
-
-
-_NODES, _WEIGHTS, _INTEGRALS = _quadrature()
 
 
 def integral_for(family: type[Family], n_arms: int, slots: int) -> Integral:
@@ -86,8 +85,8 @@ class Panels(Ranks):
 
     def __init__(self, family: Family, n_arms: int, slots: int) -> None:
         super().__init__(n_arms, slots)
-        self.family, self.nodes, self.weights = family, _NODES, _WEIGHTS.astype(np.float32)
-        self.integrals = _INTEGRALS.astype(np.float32)
+        self.family, (self.nodes, weights, integrals) = family, _quadrature()
+        self.weights, self.integrals = weights.astype(np.float32), integrals.astype(np.float32)
         self.draws, self.reaching = np.zeros((n_arms, 4)), np.zeros(n_arms, np.uint32)
         self.u, self.v = np.zeros(WIDTH), np.zeros(WIDTH)
         self.density, self.mass = (checks.zeros((n_arms + ROWS, WIDTH), np.float32) for _ in range(2))

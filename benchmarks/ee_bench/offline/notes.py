@@ -1,12 +1,16 @@
 """What the checks found, in words."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ee_bench.offline.estimators import HIDDEN_ODDS, Estimate
 from ee_bench.offline.log import Log
-from ee_bench.offline.support import Gaps
 from ee_gym.arrays import Floats
 from ee_gym.logs.table import listed
+
+if TYPE_CHECKING:
+    from ee_bench.offline.support import Gaps
 
 _FEW_CLICKS, _FEW_ROWS = 100, 100
 MISLED = (
@@ -42,7 +46,7 @@ def about_log(log: Log, guessed_features: bool) -> list[str]:
     return notes
 
 
-def about_policy(label: str, log: Log, estimate: Estimate, gaps: Gaps, strangers: list[str]) -> list[str]:
+def about_policy(label: str, log: Log, estimate: Estimate, gaps: "Gaps", strangers: list[str]) -> list[str]:
     if not estimate.unknown:
         if estimate.effective_rows < min(_FEW_ROWS, log.size / 10):
             return [f"{label}: the logger seldom chose as it does, so its value rests on few rows."]
