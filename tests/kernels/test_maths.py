@@ -59,7 +59,7 @@ def test_a_quick_quantile_is_right_or_nan_and_a_tail_bound_holds(log_a, log_b, l
     law, found = stats.beta(float(a), float(b)), quick_quantile(a, b, tail)
     truth = law.isf(float(tail))
     if not np.isnan(found) or (min(a, b) >= 1 and tail < 0.005):
-        assert found == pytest.approx(truth, abs=5e-4 * law.std() + 3e-7 * truth)
+        assert found == pytest.approx(truth, abs=2e-4 * law.std() + 3e-7 * truth)
     if 0 < truth < 1 - 1e-9:
         bound = tail_bound(a, b, np.float32(truth), np.float32(1 - truth))
         assert tail < bound and (bound < 2 * tail or tail > 0.005 or min(a, b) < 1 or a + b > 1e5)
