@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from ee_agents.agent import AGENTS, Agent
@@ -39,6 +40,18 @@ def parse_spec(spec: str, other_names: Iterable[str] = ()) -> tuple[type[Agent],
     for option in options:
         checks.choice(f"{kind.name} parameter", option, keywords(kind))
     return kind, options
+
+
+def names_an_agent(text: str) -> bool:
+    return text.partition(":")[0].strip() in AGENTS
+
+
+def class_of(agent: object) -> type[Agent] | None:
+    """That behind a name, a class or a `functools.partial` of one."""
+    if isinstance(agent, str):
+        return parse_spec(agent)[0]
+    kind = agent.func if isinstance(agent, partial) else agent
+    return kind if isinstance(kind, type) and issubclass(kind, Agent) else None
 
 
 def make(spec: str, env: TaskLike, seed: checks.Seed = None) -> Agent:

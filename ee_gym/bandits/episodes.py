@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ee_gym import checks
+from ee_gym.arrays import Ints
 from ee_gym.bandits.problem import Problem, options_of
 from ee_gym.bandits.simulator import make_simulator
 from ee_gym.compiler.structs import Compilable, Constant, Pinned, Pinning, pinned
@@ -24,7 +25,7 @@ class Episodes(Pinning, Compilable):
     - "none": nothing, or a single 0 where there are no features either.
     """
 
-    compiled_methods: ClassVar[tuple[str, ...]] = ("begin", "step")
+    compiled_methods: ClassVar[tuple[str, ...]] = ("begin", "step", "conclude", "are_arms")
 
     def __init__(self, problem: Problem, lanes: int, observation: str | None) -> None:
         observation = checks.choice("observation", observation or problem.default_observation, OBSERVATIONS)
@@ -64,6 +65,12 @@ class Episodes(Pinning, Compilable):
             self.obs[lane, j] = self.blank[j]
         self.simulator.begin(lane, seed, episode)
         self._advance(lane, 0)
+
+    def are_arms(self, arms: Ints) -> bool:
+        valid = True
+        for place in range(uint64(len(arms))):
+            valid &= uint64(arms[place]) < uint64(self.n_arms)
+        return valid
 
     def step(self, lane: Int, arm: Int) -> tuple[Real, Real, Int]:
         """Returns the reward, the regret and the arm that was replaced afterwards, or -1."""

@@ -36,12 +36,6 @@ class SlateEpisodes(Episodes):
         super().__init__(problem, lanes, observation)
         self.has_last = self.task.observation == "last"
 
-    def are_arms(self, arms: Ints) -> bool:
-        valid = True
-        for arm in arms:
-            valid &= uint64(arm) < uint64(self.n_arms)
-        return valid
-
     def step_slate(self, lane: Int, arms: Ints, clicks: Mask) -> tuple[Real, Real, Int]:
         """As `step`, and it fills `clicks`."""
         problem: Slates = self.simulator.problem  # type: ignore[assignment]

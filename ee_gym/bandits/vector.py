@@ -35,10 +35,8 @@ def _step(
     pointer: Episodes, arms: Ints, where: Mask, rewards: Floats, regrets: Floats, ended: Mask, replaced: Mask
 ) -> bool:
     """False, with nothing changed, if an arm is out of range."""
-    episodes, invalid = local(pointer), False
-    for lane in range(uint64(len(arms))):
-        invalid |= uint64(arms[lane]) >= uint64(episodes.n_arms)
-    if invalid:
+    episodes = local(pointer)
+    if not episodes.are_arms(arms):
         return False
     simulator = episodes.simulator
     for lane in range(uint64(len(arms))):

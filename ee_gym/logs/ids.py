@@ -38,6 +38,11 @@ def cell_text(value: object) -> str | None:
         return None
 
 
+def id_text(value: object) -> str:
+    """Ids match by their text, so 7, 7.0 and "7" are one."""
+    return (cell_text(value) or "").strip()
+
+
 def as_ids(texts: Iterable[str]) -> list[str]:
     """The id of each cell of a column, or "" where it is empty.
 
@@ -81,8 +86,7 @@ class IdIndex:
 
     def codes(self, values: Iterable[object], unknown: int = -1) -> NDArray[np.int32]:
         """Each value's position among the ids."""
-        names = ((cell_text(value) or "").strip() for value in values)
-        return np.array([self._code(name, unknown) for name in names], np.int32)
+        return np.array([self._code(id_text(value), unknown) for value in values], np.int32)
 
     def extended(self, others: np.ndarray) -> tuple[np.ndarray, NDArray[np.int32]]:
         """The ids followed by those of the distinct `others` that are new, and the position of each of `others`."""

@@ -8,7 +8,7 @@ from ee_agents.agent import Agent
 from ee_agents.catalog import contexts
 from ee_agents.catalog.contexts import Contexts
 from ee_agents.policy import Policy
-from ee_agents.specs import parse_spec
+from ee_agents.specs import class_of, make
 from ee_gym.task import Task
 
 PolicyLike = str | type[Agent] | partial[Agent] | Agent
@@ -18,13 +18,10 @@ def builder(policy: PolicyLike) -> tuple[type[Agent], Callable[[Task, int | None
     """The agent's class, and a function of the task and the seed that builds it."""
     if isinstance(policy, Agent):
         return type(policy), partial(saving.carried_over, policy)
-    if isinstance(policy, str):
-        kind, options = parse_spec(policy)
-        return kind, partial(kind, **options)
-    given = policy.func if isinstance(policy, partial) else policy
-    if not (isinstance(given, type) and issubclass(given, Agent)):
+    kind = class_of(policy)
+    if kind is None:
         raise ValueError(f"policy must be an agent's name, an Agent, its class or a partial of that, not {policy!r}")
-    return given, policy
+    return kind, partial(make, policy) if isinstance(policy, str) else policy
 
 
 def contexts_for(kind: type[Agent], features: object, known: Task) -> Contexts | None:

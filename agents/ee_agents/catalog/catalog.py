@@ -73,7 +73,8 @@ class Catalog:
         self._player = make_player(build(task, seed))
         if isinstance(policy, Agent) and len(ids) > known.n_arms:
             self._player.agent.reset(arms=list(range(known.n_arms, len(ids))))
-        self._items = Items([*ids, *[None] * (n_arms - len(ids))], list(range(n_arms - 1, len(ids) - 1, -1)))
+        self._items = Items([*ids], [])
+        self._items.grow(n_arms)
         self._attention = attention_for(attention, n_arms, slots)
         self._start()
 

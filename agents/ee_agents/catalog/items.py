@@ -7,7 +7,7 @@ import numpy as np
 
 from ee_gym.arrays import Ints
 from ee_gym.kernels.distinct import distinct
-from ee_gym.logs.ids import LOST_DIGITS, cell_text, has_lost_digits
+from ee_gym.logs.ids import LOST_DIGITS, has_lost_digits, id_text
 
 Id: TypeAlias = str | int
 Ids: TypeAlias = Iterable[Id] | Id
@@ -28,16 +28,11 @@ def listed(ids: Ids) -> Sequence[Id] | np.ndarray:
     return values
 
 
-def text_of(item: object) -> str:
-    """Ids match by their text, as in a log, so 7, 7.0 and "7" are one item."""
-    return (cell_text(item) or "").strip()
-
-
 def checked(ids: Ids) -> dict[str, Id]:
     """New ids by their text, as plain values that a file can hold."""
     found: dict[str, Id] = {}
     for given in listed(ids):
-        item, text = given.item() if isinstance(given, np.generic) else given, text_of(given)
+        item, text = given.item() if isinstance(given, np.generic) else given, id_text(given)
         if isinstance(item, float) and item.is_integer():
             if has_lost_digits(text):
                 raise ValueError(f"{item!r}: {LOST_DIGITS}")
@@ -54,7 +49,7 @@ class _Arms(dict[Id, int]):
     """By each id, and by its text."""
 
     def __missing__(self, item: object) -> int:
-        arm = self.get(text_of(item))
+        arm = self.get(id_text(item))
         if arm is None:
             raise ValueError(f"the catalog has never had an item {item!r}: add it first")
         return arm
@@ -69,7 +64,7 @@ class Items:
         self.free = free  # the next to be used comes last
         for arm, item in enumerate(ids):
             if item is not None:
-                self.arms[item] = self.arms[text_of(item)] = arm
+                self.arms[item] = self.arms[id_text(item)] = arm
 
     def removed(self) -> list[str]:
         return [text for text, arm in self.arms.items() if arm == REMOVED and isinstance(text, str)]
@@ -92,7 +87,7 @@ class Items:
         item = self.ids[arm]
         assert item is not None
         self.arms.pop(item)
-        self.arms[text_of(item)], self.ids[arm], self.live[0, arm] = REMOVED, None, False
+        self.arms[id_text(item)], self.ids[arm], self.live[0, arm] = REMOVED, None, False
         self.free.append(arm)
 
     def arms_of(self, ids: Ids) -> Ints:

@@ -50,8 +50,8 @@ class Prober(OneByOne):
         weights, taken = np.empty(rows), np.empty(rows, np.int64)
         before = [variable.values.copy() for variable in self._scratch]
         self._probe(features, allowed, parameters, weights, taken, chances)
-        for place, values in enumerate(before):
-            self._scratch[place].values[...] = values
+        for variable, values in zip(self._scratch, before, strict=True):
+            variable.values[...] = values
         self.check()
         if self._integral:
             self._integral(parameters, weights, taken, chances)

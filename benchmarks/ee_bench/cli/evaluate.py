@@ -50,9 +50,9 @@ def evaluate(
 
 def _parse_policy(text: str) -> str | dict[str, float]:
     """Chances as a mapping. A name or a path stays as it is."""
-    from ee_agents import AGENTS
+    from ee_agents.specs import names_an_agent
 
-    if "=" not in text or text.partition(":")[0].strip() in AGENTS or Path(text).is_file():
+    if "=" not in text or names_an_agent(text) or Path(text).is_file():
         return text
     chances: dict[str, float] = {}
     for pair in text.split(","):

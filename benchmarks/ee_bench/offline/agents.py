@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 
 from ee_agents import Agent, Catalog, Policy
-from ee_agents.specs import parse_spec
+from ee_agents.specs import class_of
 from ee_bench.offline.log import Block, Log, sample
 from ee_bench.offline.policies import Target
 from ee_gym import checks, storage
@@ -26,14 +26,7 @@ _PROBES = 200  # users on whom the folds' policies are compared
 
 
 def is_untrained(policy: object) -> TypeGuard[Untrained]:
-    kind = _class_of(policy)
-    return isinstance(kind, type) and issubclass(kind, Agent)
-
-
-def _class_of(policy: object) -> object:
-    if isinstance(policy, str):
-        return parse_spec(policy)[0]
-    return policy.func if isinstance(policy, partial) else policy
+    return class_of(policy) is not None
 
 
 def load(path: storage.PathLike) -> Trained:
@@ -130,7 +123,7 @@ class Learner(Target):
         self._probes = Block(sample(self._sample, _PROBES, generator), 0)
         self._probed: dict[range, Floats] = {}
         self._fills_pages = log.n_slots <= min(log.n_items, checks.MAX_SLOTS)  # or it treats all positions alike
-        self._is_greedy = not getattr(_class_of(policy), "randomised", False)
+        self._is_greedy = not getattr(class_of(policy), "randomised", False)
         self.by_user = self._untaught().contextual
         if self.by_user and not log.features:
             raise ValueError("it chooses by the user: name the log's columns that describe them, with features=")

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from ee_agents import AGENTS, Agent, Catalog
+from ee_agents import Agent, Catalog
+from ee_agents.specs import names_an_agent
 from ee_bench.offline import agents, notes
 from ee_bench.offline.estimators import LOGGED
 from ee_bench.offline.evaluation import Evaluation
@@ -113,7 +114,7 @@ def _label(policy: object) -> str:
 def _is_path(policy: object) -> TypeGuard[storage.PathLike]:
     if not isinstance(policy, str):
         return isinstance(policy, os.PathLike)
-    return policy.partition(":")[0].strip() not in AGENTS and (policy.endswith(".npz") or Path(policy).is_file())
+    return not names_an_agent(policy) and (policy.endswith(".npz") or Path(policy).is_file())
 
 
 def _is_function(policy: object) -> bool:
